@@ -1,0 +1,1 @@
+"""Chords, keys, voicings, progressions and timed annotations, as plain values."""

@@ -1,0 +1,74 @@
+"""Chords in time, as label files and recognisers give them."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from chordnet.errors import ChordnetError
+from chordnet.theory.chord import NO_CHORD, Chord
+from chordnet.theory.harte import write_harte
+from chordnet.theory.key import Key
+
+ROUNDING = 0.011  # Seconds: label files are often written to two decimals.
+
+
+class Segment(NamedTuple):
+    """``chord`` is None for a chord that has no name, Harte's ``X``."""
+
+    start: float
+    end: float
+    chord: Chord | None
+    confidence: float | None = None
+
+    @property
+    def label(self) -> str:
+        return "X" if self.chord is None else write_harte(self.chord)
+
+
+@dataclass(frozen=True)
+class Annotation:
+    """Segments that follow one another without gaps or overlaps, in seconds."""
+
+    segments: tuple[Segment, ...]
+    key: Key | None = None
+    title: str = ""
+
+    @classmethod
+    def tidied(cls, segments: Iterable[Segment], key: Key | None = None, title: str = "") -> "Annotation":
+        """Sort segments, close the gaps and overlaps that rounding leaves, and fill longer gaps with ``N``."""
+        kept: list[Segment] = []
+        for segment in sorted(segments, key=lambda segment: segment[:2]):
+            if not -ROUNDING <= segment.start <= segment.end + ROUNDING < 1e7:
+                raise ChordnetError(f"{segment.label} cannot run from {segment.start:g} to {segment.end:g} s")
+            if segment.end <= max(segment.start, 0):
+                continue
+            gap = segment.start - kept[-1].end if kept else 0
+            if gap < -10 * ROUNDING:
+                raise ChordnetError(f"{kept[-1].label} and {segment.label} overlap at {segment.start:g} s")
+            if gap > ROUNDING:
+                kept.append(Segment(kept[-1].end, segment.start, NO_CHORD))
+            elif kept:
+                kept[-1] = kept[-1]._replace(end=segment.start)
+            kept.append(segment._replace(start=max(segment.start, 0.0)))
+        return cls(tuple(segment for segment in kept if segment.end > segment.start), key, title)
+
+    def __iter__(self) -> Iterator[Segment]:
+        return iter(self.segments)
+
+    def __len__(self) -> int:
+        return len(self.segments)
+
+    @property
+    def end(self) -> float:
+        return self.segments[-1].end if self.segments else 0.0
+
+    @property
+    def intervals(self) -> np.ndarray:
+        return np.array([segment[:2] for segment in self.segments]).reshape(-1, 2)
+
+    def indices(self, times: np.ndarray) -> np.ndarray:
+        """Return the segment that sounds at each time, or -1 outside them all."""
+        index = np.searchsorted(self.intervals[:, 0], times, "right") - 1
+        return np.where(times < self.end, index, -1)

@@ -1,0 +1,67 @@
+"""Notes on a grid of quarter-note beats, as MIDI files and melodies hold them."""
+
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import NamedTuple
+
+import numpy as np
+
+from chordnet.errors import ChordnetError
+from chordnet.theory.key import Key
+from chordnet.theory.progression import MAX_BARS, Metre
+
+DEFAULT_TEMPO = 120.0
+
+
+class Note(NamedTuple):
+    """``end`` is where the key is let go, and ``pedal`` how much longer the sustain pedal holds it."""
+
+    start: float
+    end: float
+    pitch: int
+    velocity: int = 80
+    part: int = 0
+    pedal: float = 0.0
+
+
+@dataclass(frozen=True)
+class Score:
+    """Pitched notes, with changes of metre and tempo and any texts, each at its beat."""
+
+    notes: tuple[Note, ...]
+    metres: tuple[tuple[Fraction, Metre], ...] = ()
+    tempos: tuple[tuple[float, float], ...] = ()
+    texts: tuple[tuple[Fraction, str], ...] = ()
+    key: Key | None = None
+    title: str = ""
+
+    @property
+    def end(self) -> float:
+        return max((note.end for note in self.notes), default=0.0)
+
+    def bar_lengths(self, end: float) -> list[Fraction]:
+        """Return the bars that reach to ``end``. A change of metre starts a new bar."""
+        changes = sorted((({Fraction(0): Metre()}) | dict(self.metres)).items())
+        lengths: list[Fraction] = []
+        for (at, metre), (stop, _) in zip(changes, [*changes[1:], (Fraction(10**9), None)]):
+            while at < stop and at < end:
+                lengths.append(min(metre.beats, stop - at))
+                at += lengths[-1]
+                if len(lengths) > MAX_BARS:
+                    raise ChordnetError(f"more than {MAX_BARS:,} bars")
+        return lengths
+
+    @property
+    def metre(self) -> Metre:
+        """The metre that lasts longest."""
+        changes = sorted(({Fraction(0): Metre()} | dict(self.metres)).items())
+        spans: dict[Metre, float] = {}
+        for (at, metre), stop in zip(changes, [*(float(at) for at, _ in changes[1:]), self.end]):
+            spans[metre] = spans.get(metre, 0) + stop - float(at)
+        return max(spans, key=lambda metre: spans[metre])
+
+    def seconds(self, beats: np.ndarray) -> np.ndarray:
+        starts, tempos = np.array(sorted(({0.0: DEFAULT_TEMPO} | dict(self.tempos)).items())).T
+        elapsed = np.concatenate([[0], np.cumsum(np.diff(starts) * 60 / tempos[:-1])])
+        index = np.maximum(np.searchsorted(starts, beats, "right") - 1, 0)
+        return elapsed[index] + (beats - starts[index]) * 60 / tempos[index]

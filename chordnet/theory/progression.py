@@ -1,0 +1,159 @@
+"""A progression as written: bars of chords, with durations in quarter-note beats."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from itertools import accumulate, groupby
+from typing import NamedTuple
+
+from chordnet.errors import ChordnetError
+from chordnet.theory.chord import NO_CHORD, Chord
+from chordnet.theory.gap import Gap
+from chordnet.theory.key import Key, infer_key
+
+MAX_BARS = 20_000
+
+
+class Metre(NamedTuple):
+    top: int = 4
+    unit: int = 4
+
+    @classmethod
+    def parse(cls, text: "str | Metre") -> "Metre":
+        if isinstance(text, Metre):
+            return text
+        plain = {"C": "4/4", "C|": "2/2"}.get(text.strip(), text.strip())
+        match = re.fullmatch(r"([1-9]\d?)\s*/\s*(1|2|4|8|16|32|64)", plain)
+        if not match:
+            raise ChordnetError(f"{text!r} is not a metre; write it like 3/4")
+        return cls(int(match[1]), int(match[2]))
+
+    @property
+    def beats(self) -> Fraction:
+        """The length of a bar in quarter notes."""
+        return Fraction(4 * self.top, self.unit)
+
+    @property
+    def slots(self) -> int:
+        """The slots that a model cuts a bar into: two where it has two halves (4/4, 12/8), otherwise one."""
+        return 2 if self.top % 2 == 0 and self.beats >= 4 else 1
+
+    def __str__(self) -> str:
+        return f"{self.top}/{self.unit}"
+
+
+class Held(NamedTuple):
+    chord: Chord
+    beats: Fraction
+
+
+Bar = tuple[Held, ...]
+
+
+def bar_beats(bar: Bar) -> Fraction:
+    return sum((held.beats for held in bar), Fraction(0))
+
+
+def merged(chords: Iterable[Held]) -> Bar:
+    """Join neighbours that are the same chord."""
+    return tuple(Held(chord, bar_beats(tuple(run))) for chord, run in groupby(chords, lambda held: held.chord))
+
+
+@dataclass(frozen=True)
+class Progression:
+    """Bars in playing order. A bar may be longer or shorter than the metre says, as a pickup is."""
+
+    bars: tuple[Bar, ...]
+    key: Key | None = None
+    metre: Metre = Metre()  # noqa: RUF009
+    title: str = ""
+    tempo: float | None = None
+
+    def __post_init__(self) -> None:
+        if not self.bars:
+            raise ChordnetError("there are no chords")
+        if len(self.bars) > MAX_BARS:
+            raise ChordnetError(f"more than {MAX_BARS:,} bars")
+        if self.tempo is not None and not 4 <= self.tempo <= 1000:
+            raise ChordnetError(f"a tempo of {self.tempo:g} is not between 4 and 1000 beats a minute")
+
+    @classmethod
+    def from_slots(cls, slots: Sequence[Chord], key: Key, metre: Metre, per_bar: int) -> "Progression":
+        """Put a model's slots, which are in C, into bars and into a key."""
+        beats = metre.beats / per_bar
+        placed = {chord: key.spell(chord.transposed(key.tonic)) for chord in set(slots)}
+        held = [Held(placed[chord], beats) for chord in slots]
+        return cls(tuple(merged(held[i : i + per_bar]) for i in range(0, len(held), per_bar)), key, metre)
+
+    @property
+    def chords(self) -> list[Held]:
+        return [held for bar in self.bars for held in bar]
+
+    @property
+    def tonality(self) -> Key:
+        """The written key, or else the inferred one."""
+        return self.key or infer_key([(held.chord, float(held.beats)) for held in self.chords])
+
+    @property
+    def gaps(self) -> list[tuple[int, Gap]]:
+        """The chords that are left open, each with the number of its bar."""
+        return [(n, held.chord) for n, bar in enumerate(self.bars, 1) for held in bar if isinstance(held.chord, Gap)]
+
+    def complete(self) -> "Progression":
+        """Return the progression, having checked that it has no gaps."""
+        for number, gap in self.gaps:
+            raise ChordnetError(f"bar {number}: {gap.typed!r} is a gap, which only fill can take")
+        return self
+
+    def mapped(self, change: Callable[[Chord], Chord]) -> "Progression":
+        bars = tuple(tuple(Held(change(held.chord), held.beats) for held in bar) for bar in self.bars)
+        return replace(self, bars=bars)
+
+    def in_key(self, key: Key) -> "Progression":
+        """Transpose to the tonic of ``key``. The mode stays."""
+        old = self.tonality
+        new = Key.parse(str(Key(key.tonic, old.minor)))
+        return replace(self.mapped(lambda chord: new.spell(chord.transposed(new.tonic - old.tonic))), key=new)
+
+    def slot_chords(self, per_bar: int | None = None) -> list[int]:
+        """Return, for each slot, the index into ``chords`` of the one that sounds as the slot starts.
+
+        Every bar line starts a slot. A pickup takes none, unless it is all that there is.
+        """
+        length, found, first = self.metre.beats / (per_bar or self.metre.slots), [], 0
+        for number, bar in enumerate(self.bars):
+            ends = list(accumulate(held.beats for held in bar))
+            if number or ends[-1] >= self.metre.beats or len(self.bars) == 1:
+                found += [first + bisect_right(ends, slot * length) for slot in range(max(1, round(ends[-1] / length)))]
+            first += len(bar)
+        return found
+
+    def slots(self, per_bar: int | None = None) -> list[Chord]:
+        """Return the chord at the start of each slot, moved to C."""
+        chords, tonic = self.chords, self.tonality.tonic
+        moved = {chord: chord.transposed(-tonic) for chord in {held.chord for held in chords}}
+        return [moved[chords[index].chord] for index in self.slot_chords(per_bar)]
+
+    def between_slots(self, per_bar: int | None = None) -> list[tuple[int, Chord]]:
+        """Return the chords that no slot starts on, each with the number of its bar."""
+        heard = set(self.slot_chords(per_bar))
+        numbered = [(number, held.chord) for number, bar in enumerate(self.bars, 1) for held in bar]
+        return [(number, chord) for index, (number, chord) in enumerate(numbered) if chord and index not in heard]
+
+
+def into_bars(changes: Iterable[tuple[Fraction, Chord]], lengths: Iterable[Fraction]) -> tuple[Bar, ...]:
+    """Cut chords, each with the beat that it starts on, into bars of the given lengths."""
+    ordered = sorted(dict(changes).items())
+    starts = [start for start, _ in ordered]
+    bars, begin = [], Fraction(0)
+    for length in lengths:
+        end = begin + length
+        first, last = bisect_right(starts, begin), bisect_right(starts, end)
+        inside = [(begin, ordered[first - 1][1] if first else NO_CHORD)]
+        inside += [change for change in ordered[first:last] if change[0] < end]
+        stops = [start for start, _ in inside[1:]] + [end]
+        bars.append(merged(Held(chord, stop - start) for (start, chord), stop in zip(inside, stops)))
+        begin = end
+    return tuple(bars)
