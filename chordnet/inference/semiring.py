@@ -1,0 +1,119 @@
+"""The three arithmetics that one recursion runs in: scaled probabilities, logarithms, and maxima."""
+
+import math
+
+import torch
+from torch import Tensor
+
+_LITERAL_ELEMENTS = 1 << 22
+
+
+def finite(log_weight: Tensor) -> Tensor:
+    """Return the values as constants, with 0 for -inf, so that they are safe to subtract."""
+    return log_weight.detach().nan_to_num(0.0, 0.0, 0.0)
+
+
+def safe_log(weight: Tensor) -> Tensor:
+    """Return the logarithm, with a gradient of 0 rather than NaN at 0."""
+    empty = weight == 0
+    return weight.masked_fill(empty, 1).log().masked_fill(empty, -math.inf)
+
+
+def floor(dtype: torch.dtype) -> float:
+    """Return the smallest scaled sum that terms lost to underflow cannot have changed."""
+    return 1e-200 if dtype == torch.float64 else 1e-28
+
+
+class Log:
+    """Sums of products, on logarithms. Exact for any input, and slow."""
+
+    zero = -math.inf
+
+    def lift(self, log_weight: Tensor) -> Tensor:
+        return log_weight
+
+    def log(self, value: Tensor) -> Tensor:
+        return value
+
+    def linear(self, value: Tensor) -> Tensor:
+        return value.exp()
+
+    def times(self, a: Tensor, b: Tensor) -> Tensor:
+        return a + b
+
+    def over(self, a: Tensor, b: Tensor) -> Tensor:
+        """Divide, where ``b`` is zero only if ``a`` is."""
+        return a - b.masked_fill(b == -math.inf, 0)
+
+    def plus(self, a: Tensor, b: Tensor) -> Tensor:
+        return self.sum(torch.stack(torch.broadcast_tensors(a, b)), 0).squeeze(0)
+
+    def sum(self, value: Tensor, dim: int) -> Tensor:
+        """Sum over an axis, which is kept."""
+        top = finite(value.amax(dim, keepdim=True))
+        return safe_log((value - top).exp().sum(dim, keepdim=True)) + top
+
+    def matmul(self, a: Tensor, b: Tensor) -> Tensor:
+        """Multiply matrices literally, a piece of the inner axis at a time to bound the memory."""
+        outputs = math.prod(torch.broadcast_shapes(a.shape[:-2], b.shape[:-2])) * a.shape[-2] * b.shape[-1]
+        piece = max(1, _LITERAL_ELEMENTS // max(outputs, 1))
+        total = None
+        for left, right in zip(a.split(piece, -1), b.split(piece, -2)):
+            part = self.sum(left.unsqueeze(-1) + right.unsqueeze(-3), -2).squeeze(-2)
+            total = part if total is None else self.plus(total, part)
+        assert total is not None
+        return total
+
+
+class Max(Log):
+    """The best product, on logarithms."""
+
+    def plus(self, a: Tensor, b: Tensor) -> Tensor:
+        return torch.maximum(a, b)
+
+    def sum(self, value: Tensor, dim: int) -> Tensor:
+        return value.amax(dim, keepdim=True)
+
+
+class Scaled(Log):
+    """Sums of products, on probabilities kept near 1. Fast, and exact while no sum falls below ``floor``."""
+
+    zero = 0.0
+
+    def lift(self, log_weight: Tensor) -> Tensor:
+        return log_weight.exp()
+
+    def log(self, value: Tensor) -> Tensor:
+        return safe_log(value)
+
+    def linear(self, value: Tensor) -> Tensor:
+        return value
+
+    def times(self, a: Tensor, b: Tensor) -> Tensor:
+        return a * b
+
+    def over(self, a: Tensor, b: Tensor) -> Tensor:
+        return a / b.clamp_min(torch.finfo(b.dtype).tiny)
+
+    def plus(self, a: Tensor, b: Tensor) -> Tensor:
+        return a + b
+
+    def sum(self, value: Tensor, dim: int) -> Tensor:
+        return value.sum(dim, keepdim=True)
+
+    def matmul(self, a: Tensor, b: Tensor) -> Tensor:
+        return a @ b
+
+
+Semiring = Log
+LOG, MAX, SCALED = Log(), Max(), Scaled()
+
+
+def pick(log_weight: Tensor, uniform: Tensor | None) -> Tensor:
+    """Choose along the last axis: by the inverse distribution function at ``uniform``, or else the best."""
+    if uniform is None:
+        return log_weight.argmax(-1)
+    running = (log_weight - finite(log_weight.amax(-1, keepdim=True))).exp().cumsum(-1)
+    total = running[..., -1:]
+    # The second test keeps a draw that rounds up to the total off the impossible states at the end.
+    return ((running <= uniform.unsqueeze(-1) * total) & (running < total)).sum(-1)
