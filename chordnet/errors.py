@@ -1,4 +1,4 @@
-"""The error that bad input raises."""
+"""The error that bad input raises, and the warning that doubtful input does."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,6 +6,10 @@ from contextlib import contextmanager
 
 class ChordnetError(ValueError):
     """Something that the user can put right. The message is one line, and names the cause."""
+
+
+class ChordnetWarning(UserWarning):
+    """Something that the user should know about how their input was read."""
 
 
 @contextmanager

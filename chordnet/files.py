@@ -40,3 +40,11 @@ def cache_folder() -> Path:
     import pooch
 
     return Path(os.environ.get("CHORDNET_CACHE") or pooch.os_cache("chordnet"))
+
+
+def same(path: Path, other: str | Path) -> bool:
+    """Say whether ``other``, which may be any text at all, names this existing file."""
+    try:
+        return path.samefile(Path(other).expanduser())
+    except (OSError, ValueError, RuntimeError):
+        return False

@@ -1,7 +1,8 @@
 """Notes on a grid of quarter-note beats, as MIDI files and melodies hold them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from chordnet.theory.key import Key
 from chordnet.theory.progression import MAX_BARS, Metre
 
 DEFAULT_TEMPO = 120.0
+END = "end"  # The text that follows the last chord name, so that a silent last bar is not lost.
 
 
 class Note(NamedTuple):
@@ -59,6 +61,15 @@ class Score:
         for (at, metre), stop in zip(changes, [*(float(at) for at, _ in changes[1:]), self.end]):
             spans[metre] = spans.get(metre, 0) + stop - float(at)
         return max(spans, key=lambda metre: spans[metre])
+
+    def melody(self) -> "Score":
+        """Return the top voice of the highest part, passing over parts that play only a few notes."""
+        parts: dict[int, list[Note]] = {}
+        for note in sorted(self.notes, key=lambda note: (note.start, note.pitch)):
+            parts.setdefault(note.part, []).append(note)
+        tops = [list({round(8 * note.start): note for note in notes}.values()) for notes in parts.values()]
+        busy = [notes for notes in tops if 4 * len(notes) >= max(map(len, tops))]
+        return replace(self, notes=tuple(max(busy, key=lambda notes: fmean(n.pitch for n in notes), default=())))
 
     def seconds(self, beats: np.ndarray) -> np.ndarray:
         starts, tempos = np.array(sorted(({0.0: DEFAULT_TEMPO} | dict(self.tempos)).items())).T

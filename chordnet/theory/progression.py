@@ -36,9 +36,19 @@ class Metre(NamedTuple):
         return Fraction(4 * self.top, self.unit)
 
     @property
+    def pulse(self) -> Fraction:
+        """The length of the beat that one would tap: dotted in 6/8, and a quarter note in 2/2."""
+        return Fraction(12, self.unit) if self.unit >= 8 and self.top % 3 == 0 else min(Fraction(1), Fraction(4, self.unit))
+
+    @property
     def slots(self) -> int:
         """The slots that a model cuts a bar into: two where it has two halves (4/4, 12/8), otherwise one."""
         return 2 if self.top % 2 == 0 and self.beats >= 4 else 1
+
+    def fitted(self, beats: Fraction) -> "Metre":
+        """Return this metre or, for a bar of another length, the nearest plain one."""
+        unit = next((unit for unit in (4, 8, 16, 32) if (beats * unit / 4).denominator == 1), 32)
+        return self if beats == self.beats else Metre(min(99, max(1, round(beats * unit / 4))), unit)
 
     def __str__(self) -> str:
         return f"{self.top}/{self.unit}"
@@ -81,11 +91,10 @@ class Progression:
 
     @classmethod
     def from_slots(cls, slots: Sequence[Chord], key: Key, metre: Metre, per_bar: int) -> "Progression":
-        """Put a model's slots, which are in C, into bars and into a key."""
-        beats = metre.beats / per_bar
-        placed = {chord: key.spell(chord.transposed(key.tonic)) for chord in set(slots)}
-        held = [Held(placed[chord], beats) for chord in slots]
-        return cls(tuple(merged(held[i : i + per_bar]) for i in range(0, len(held), per_bar)), key, metre)
+        """Put a chord for each slot into bars."""
+        lengths = [count * metre.beats / per_bar for count in range(per_bar + 1)]
+        bars = [groupby(slots[start : start + per_bar]) for start in range(0, len(slots), per_bar)]
+        return cls(tuple(tuple(Held(chord, lengths[len(list(run))]) for chord, run in bar) for bar in bars), key, metre)
 
     @property
     def chords(self) -> list[Held]:

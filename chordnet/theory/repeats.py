@@ -1,7 +1,9 @@
 """Playing out repeat signs, endings and jumps."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
 from chordnet.errors import ChordnetError
 from chordnet.theory.progression import MAX_BARS
@@ -20,25 +22,31 @@ class Signs:
     fine: bool = False
     jump: str = ""
 
+    def read_words(self, text: str) -> None:
+        """Take any direction, such as "D.S. al Coda", from a text over the bar."""
+        if jump := re.search(r"(?i)\b(?:D\.\s?([CS])\b|D([CS]) al\b|da (c)apo|dal (s)egno)", text):
+            self.jump = "capo" if jump[jump.lastindex or 0].lower() == "c" else "segno"
+        elif re.search(r"(?i)\b(to|al|da)\s?coda", text):
+            self.to_coda = True
+        else:
+            word = text.strip(" .!").lower()
+            self.fine, self.segno, self.coda = self.fine or word == "fine", self.segno or word == "segno", self.coda or word == "coda"
+
 
 def _final_endings(bars: Sequence[Signs]) -> list[int]:
     """For each bar under an ending, return the highest number in its set of endings."""
-    finals, first = [0] * len(bars), 0
-    for index, bar in enumerate(bars):
-        before = bars[index - 1].endings if index else frozenset()
-        if not bar.endings or not before or min(bar.endings) < min(before):
-            first = index
-        if bar.endings:
-            # A first ending often stands alone, and then the second pass just skips it.
-            highest = max(max(bar.endings) + bool(bar.times), finals[index - 1] * (index > first))
-            finals[first : index + 1] = [highest] * (index + 1 - first)
+    finals: list[int] = []
+    for _, run in groupby(bars, lambda bar: bool(bar.endings)):
+        own = list(run)
+        # A first ending often stands alone, and then the second pass just skips it.
+        finals += [max(max(bar.endings, default=0) + bool(bar.times) for bar in own)] * len(own)
     return finals
 
 
 def playing_order(bars: Sequence[Signs]) -> list[int]:
     """Return the index of each bar as it is played. After a D.C. or D.S., repeats are not taken again."""
     finals, order = _final_endings(bars), list[int]()
-    at, start, turn, jumped = 0, 0, 1, False
+    at, start, turn, jumped, done = 0, 0, 1, False, False
     while at < len(bars):
         bar = bars[at]
         after_endings = at > 0 and bars[at - 1].endings and not bar.endings
@@ -50,14 +58,14 @@ def playing_order(bars: Sequence[Signs]) -> list[int]:
         order.append(at)
         if len(order) > MAX_BARS:
             raise ChordnetError(f"the repeats come to more than {MAX_BARS:,} bars")
-        codas = [i for i in range(at + 1, len(bars)) if bars[i].coda] if jumped and bar.to_coda else []
+        codas = [i for i in range(at + 1, len(bars)) if bars[i].coda] if jumped and (bar.to_coda or bar.coda) else []
         if jumped and bar.fine:
             break
         if codas:
-            at, start, turn, jumped = codas[0], codas[0], 1, False
+            at, start, turn, jumped, done = codas[-1], codas[-1], 1, False, True
         elif bar.times and not jumped and (bar.endings or turn < bar.times):
             at, turn = start, turn + 1
-        elif bar.jump and not jumped and order.count(at) <= max(bar.times, 1):
+        elif bar.jump and not jumped and not done:
             at = next((i for i, other in enumerate(bars) if other.segno), 0) if bar.jump == "segno" else 0
             jumped = True
         else:

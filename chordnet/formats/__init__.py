@@ -1,0 +1,1 @@
+"""One module per file format, to and from the values of ``chordnet.theory``."""

@@ -1,0 +1,130 @@
+"""Audio files, through PyAV: wav, flac, mp3, ogg, opus, m4a, and the sound of a video."""
+
+import io
+import wave
+from collections.abc import Iterable, Iterator
+from itertools import chain, groupby
+from pathlib import Path
+
+import av
+import numpy as np
+
+from chordnet.errors import ChordnetError
+
+SUFFIXES = (
+    *(".wav", ".flac", ".mp3", ".ogg", ".oga", ".opus", ".m4a", ".aac", ".aif", ".aiff", ".caf", ".wma"),
+    *(".mp4", ".mkv", ".mov", ".webm", ".avi"),
+)
+MAX_SECONDS = 6 * 3600
+_BLOCK = 1 << 16
+# A playlist that poses as audio must not make FFmpeg open other files or the network.
+_OPTIONS = {"max_size": str(1 << 18), "format_whitelist": "wav,w64,flac,mp3,ogg,mov,aac,aiff,caf,asf,matroska,avi"}
+
+
+def _mono(blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+    """Average [channel, sample] blocks, turning over any channel that has so far cancelled the loudest."""
+    products = None
+    for block in blocks:
+        block = block if np.isfinite(block.sum()) else np.nan_to_num(block, nan=0, posinf=0, neginf=0)
+        if len(block) > 1:
+            sparse = np.ascontiguousarray(block[:, :: 1 + block.shape[1] // 4096], np.float64)
+            products = sparse @ sparse.T + (products if products is not None and len(products) == len(block) else 0)
+            loudest, power = products.diagonal().argmax(), products.diagonal()
+            opposed = products[loudest] < -0.5 * np.sqrt(power * power[loudest])
+            block = (np.where(opposed, -1, 1).astype(np.float32) / len(block) @ block)[None]
+        yield block
+
+
+def _resampled(blocks: Iterable[np.ndarray], old: int, new: int) -> Iterator[np.ndarray]:
+    resampler = av.AudioResampler("flt", "mono", new)
+    for block in _mono(blocks):
+        frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(block), "flt", "mono")
+        frame.sample_rate = old
+        yield from (done.to_ndarray()[0] for done in resampler.resample(frame))
+    yield from (done.to_ndarray()[0] for done in resampler.resample(None) if done is not None)
+
+
+def _joined(pieces: Iterable[np.ndarray], rate: int) -> np.ndarray:
+    """Grow one buffer in place, so that a long recording is not held twice."""
+    buffer = bytearray()
+    for piece in pieces:
+        buffer += piece.data
+        if len(buffer) > 4 * rate * MAX_SECONDS:
+            raise ChordnetError(f"longer than {MAX_SECONDS // 3600} hours")
+    return np.frombuffer(buffer, np.float32)
+
+
+def _blocks(frames: Iterable[av.AudioFrame]) -> Iterator[np.ndarray]:
+    """Gather frames of one format into large blocks of floats. Interleaved, they may have any number of channels."""
+    converter = av.AudioResampler("flt", frame_size=_BLOCK)
+    for frame in chain(frames, [None]):
+        if frame is not None:
+            frame.pts = None
+        for block in converter.resample(frame):
+            yield block.to_ndarray().reshape(block.samples, -1).T
+
+
+def _decoded(container: av.container.InputContainer) -> Iterator[av.AudioFrame]:
+    """Players pass over a few bad packets, such as a tag in mid-stream, and so does this."""
+    good = bad = 0
+    for packet in container.demux(container.streams.best("audio") or container.streams.audio[0]):
+        try:
+            yield from packet.decode()  # type: ignore[misc]
+            good += 1
+        except av.InvalidDataError:
+            bad += 1
+    if bad > 2 + good // 100 or (bad and good < 2):
+        raise ChordnetError("the audio is damaged")
+
+
+def read(path: Path, rate: int) -> np.ndarray:
+    """Return a file's sound as one channel at this rate."""
+    try:
+        with path.open("rb") as stream, av.open(stream, "r", options=_OPTIONS, metadata_errors="ignore") as container:
+            if not container.streams.audio:
+                raise ChordnetError("there is no audio in it")
+            if (container.duration or 0) > MAX_SECONDS * av.time_base:
+                raise ChordnetError(f"longer than {MAX_SECONDS // 3600} hours")
+            runs = groupby(_decoded(container), lambda frame: (frame.sample_rate, frame.layout.name, frame.format.name))
+            return _joined((p for (old, *_), run in runs for p in _resampled(_blocks(run), old, rate)), rate)
+    except (av.FFmpegError, OSError) as error:
+        unopened = isinstance(error, FileNotFoundError | PermissionError | IsADirectoryError)
+        raise ChordnetError(str(error.strerror) if unopened else "not audio that can be read") from error
+
+
+def conform(samples: np.ndarray, old: int, new: int) -> np.ndarray:
+    """Return samples as ``read`` would. Of two axes, the shorter is the channels; integers are full scale."""
+    if samples.ndim not in (1, 2) or samples.dtype.kind not in "fiu" or not 1000 <= old <= 10**6:
+        raise ChordnetError("give numbers as [sample], [channel, sample] or [sample, channel], at 1 kHz to 1 MHz")
+    channels = np.atleast_2d(samples.T if samples.ndim == 2 and len(samples) > samples.shape[1] else samples)
+    scale = 1 if samples.dtype.kind == "f" else 2 ** (8 * samples.itemsize - 1)
+    blocks = (
+        channels[:, at : at + _BLOCK].astype(np.float32) / scale - (samples.dtype.kind == "u")
+        for at in range(0, channels.shape[1] if channels.size else 0, _BLOCK)
+    )
+    return _joined(_resampled(blocks, int(old), new) if channels.size else [], new)
+
+
+def _pcm(samples: np.ndarray) -> np.ndarray:
+    return (32767 * samples.clip(-1, 1)).round().astype("<i2")
+
+
+def wav(samples: np.ndarray, rate: int) -> bytes:
+    buffer = io.BytesIO()
+    with wave.open(buffer, "wb") as file:
+        file.setparams((1, 2, rate, 0, "NONE", ""))
+        file.writeframes(_pcm(samples).tobytes())
+    return buffer.getvalue()
+
+
+def encode(samples: np.ndarray, rate: int, container: str = "flac", codec: str = "flac", bit_rate: int = 0) -> bytes:
+    """Return one channel as a compressed file."""
+    buffer = io.BytesIO()
+    with av.open(buffer, "w", container) as file:
+        stream = file.add_stream(codec, rate, layout="mono")
+        assert isinstance(stream, av.AudioStream)
+        stream.bit_rate = bit_rate
+        frame = av.AudioFrame.from_ndarray(_pcm(samples if len(samples) else np.zeros(1))[None], "s16", "mono")
+        frame.sample_rate, frame.pts = rate, 0
+        file.mux([*stream.encode(frame), *stream.encode(None)])
+    return buffer.getvalue()

@@ -1,0 +1,1 @@
+"""Models of chord progressions, and composing with them."""

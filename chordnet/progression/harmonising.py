@@ -1,0 +1,86 @@
+"""Chords under a melody, whose notes are evidence for the chord of each slot."""
+
+from itertools import accumulate
+
+import numpy as np
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from chordnet.errors import ChordnetError
+from chordnet.progression.model import ProgressionModel
+from chordnet.progression.slots import Slotted, check_size, generator_for, sounding, written
+from chordnet.theory.chord import NO_CHORD, Chord
+from chordnet.theory.key import Key
+from chordnet.theory.notes import Score
+from chordnet.theory.pitch import pitch_class
+from chordnet.theory.progression import Held, Progression
+
+# How often a melody rests on a note, beside a chord tone: one a tone above a chord tone is a usable tension.
+_TENSION, _SEVENTH, _CLASH = 0.3, 0.5, 0.05
+_STRENGTH = 1.6  # The independent notes that a slot's worth of melody counts as.
+
+
+def _note_log_probs(chord: Chord) -> list[float]:
+    def weight(note: int) -> float:
+        if note in chord.pitch_classes:
+            return _SEVENTH if (note - pitch_class(chord.root)) % 12 > 9 else 1.0
+        return _TENSION if (note - 2) % 12 in chord.pitch_classes and (note - 1) % 12 not in chord.pitch_classes else _CLASH
+
+    weights = np.array([weight(note) for note in range(12)])
+    return np.log(weights / weights.sum()).tolist()
+
+
+def empty_chart(melody: Score) -> Progression:
+    if not melody.notes:
+        raise ChordnetError("the melody has no notes")
+    bars = tuple((Held(NO_CHORD, length),) for length in melody.bar_lengths(melody.end - 0.02))
+    return Progression(bars, Key(), melody.metre, melody.title, melody.tempos[0][1] if melody.tempos else None)
+
+
+def slot_chroma(melody: Score, slotted: Slotted) -> Float[Tensor, "slot 12"]:
+    """Return how much of each slot each pitch class takes. The note at the slot's start counts for more."""
+    length = float(slotted.chart.metre.beats / slotted.per_bar)
+    lines = [0.0, *accumulate(float(held.beats) for held in slotted.chords)]
+    starts = np.array([lines[bar] + (slot - first) * length for bar, first, stop in slotted.spans for slot in range(first, stop)])
+    chroma = np.zeros((len(starts), 12), np.float32)
+    for note in melody.notes:
+        near = slice(max(0, np.searchsorted(starts, note.start) - 1), np.searchsorted(starts, note.end))
+        overlap = (np.minimum(note.end, starts[near] + length) - np.maximum(note.start, starts[near])).clip(0) / length
+        chroma[near, note.pitch % 12] += overlap + 0.3 * (overlap > 0.1) * (note.start <= starts[near] + 0.05)
+    return torch.from_numpy(chroma / np.maximum(1, chroma.sum(1, keepdims=True) / 1.3))
+
+
+def evidence(model: ProgressionModel, chroma: Tensor, key: Key) -> Float[Tensor, "slot chord"]:
+    table = torch.tensor([_note_log_probs(chord) for chord in model.vocabulary])
+    return (_STRENGTH * chroma.roll(-pitch_class(key.tonic), 1) @ table.T).to(model.device) + sounding(model)
+
+
+def melody_key(model: ProgressionModel, melody: Score, chroma: Tensor) -> Key:
+    """Return the key in which the model best explains the melody, and it comes to rest.
+
+    A file's signature narrows the choice to two keys, unless it is the empty one that programs write by default.
+    """
+    keys = [Key.of(tonic, minor) for minor in (False, True) for tonic in range(12)]
+    if melody.key and melody.key.signature:
+        keys = [Key(melody.key.signature), Key(melody.key.signature + 3, True)]
+    last, scores = max(melody.notes, key=lambda note: (note.end, note.pitch)).pitch, []
+    for minor in (False, True):
+        view, own = model.conditioned(minor, melody.metre), [key for key in keys if key.minor == minor]
+        scores += view.log_evidence(torch.stack([evidence(view, chroma[-64:], key) for key in own])).tolist()
+    fits = [score + 3 * (pitch_class(key.tonic) == last % 12) - 1.5 * key.minor for key, score in zip(keys, scores)]
+    return keys[int(np.argmax(fits))]
+
+
+def harmonise(
+    model: ProgressionModel, melody: Score, key: Key | None = None, n: int | None = None, seed: int | None = None
+) -> list[Progression]:
+    """Return n exact samples given the melody or, if n is None, the most probable chord for each slot."""
+    chart = empty_chart(melody)
+    chroma = slot_chroma(melody, Slotted(model, chart))
+    slotted = Slotted(model, chart, key or melody_key(model, melody, chroma))
+    weights, generator = evidence(slotted.model, chroma, slotted.key)[None], generator_for(seed)
+    check_size(1, len(chroma), 1 if n is None else n)
+    drawn = slotted.model.marginals(weights).argmax(-1) if n is None else slotted.model.draw(weights, n, generator)[0]
+    # No colours, as they know nothing of the melody and might clash with it.
+    return [slotted.rewritten(row) for row in written(slotted.model, drawn, slotted.key, None)]

@@ -1,0 +1,32 @@
+"""Choosing among a chord's voicings so that the voices move least, by the engine's Viterbi."""
+
+import math
+import random
+from collections.abc import Sequence
+
+import torch
+
+from chordnet.inference import chain
+from chordnet.theory.chord import Chord
+from chordnet.theory.voicing import voicings
+
+_CENTRE = 58  # The hand is drawn back towards this note, lest it wander to one end of its range.
+
+
+def lead_voices(chords: Sequence[Chord], size: int = 4, rng: random.Random | None = None) -> list[tuple[int, ...]]:
+    """Return notes for each chord, and none for ``N``. With ``rng``, the first inversion is left to chance."""
+    choices = [voicings(chord, size) for chord in chords if chord]
+    if not choices:
+        return [() for _ in chords]
+    if rng:
+        choices[0] = (rng.choice(choices[0]),)
+    most = max(map(len, choices))
+    padded = [[(notes[:1] * size + notes)[1 - size :] for notes in (*own, *own[:1] * most)[:most]] for own in choices]
+    hands = torch.tensor(padded, dtype=torch.float32)
+    movement = (hands[:-1, :, None] - hands[1:, None]).abs().sum(-1)
+    absent = torch.arange(most) >= torch.tensor([len(own) for own in choices])[:, None]
+    comfort = (-0.1 * (hands.mean(-1) - _CENTRE).abs()).masked_fill(absent, -math.inf)
+    with chain.using("loop"):  # One short chain is done before the kernels would have loaded.
+        path = chain.viterbi(torch.zeros(most), -movement if len(movement) else torch.zeros(most, most), comfort[None]).path
+    voiced = (own[index] for own, index in zip(choices, path[0].tolist()))
+    return [next(voiced) if chord else () for chord in chords]
