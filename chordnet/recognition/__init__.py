@@ -1,0 +1,1 @@
+"""Naming the chords in audio and in notes."""

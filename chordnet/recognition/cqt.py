@@ -1,0 +1,63 @@
+"""The paper's front end: the ear's filter, a constant-Q transform with capped windows, and chroma."""
+
+import math
+
+import torch
+from jaxtyping import Float
+from torch import Tensor, nn
+
+from chordnet.errors import ChordnetError
+from chordnet.inference.exactness import full_precision
+from chordnet.recognition.ear import EarFilter
+
+
+class ConstantQ(nn.Module):
+    """Bin k has frequency ``lowest * 2**(k / bins_per_octave)`` and a Hamming window of Q periods, or the cap.
+
+    A sinusoid of amplitude 1 on a bin has magnitude 1 there. nnAudio does the convolution; it has no cap on
+    the window, so it is given these kernels in place of its own.
+    """
+
+    def __init__(
+        self,
+        rate: int = 20_000,
+        bins_per_octave: int = 48,
+        lowest: float = 55.0,
+        highest: float = 8000.0,
+        hop_seconds: float = 0.05,
+        window_seconds: float = 0.1,
+        ear: bool = True,
+    ) -> None:
+        from nnAudio.features import CQT1992v2
+
+        super().__init__()
+        if not (0 < 2 * lowest < highest < rate / 2 <= 96_000 and 12 <= bins_per_octave <= 192 and bins_per_octave % 12 == 0):
+            raise ChordnetError("a CQT needs an octave or more below half its rate, and a multiple of 12 bins to an octave")
+        if not (0.001 <= hop_seconds <= 1 and 0.001 <= window_seconds <= 2):
+            raise ChordnetError("a CQT's hop must be 0.001 to 1 s, and its window 0.001 to 2 s")
+        self.rate, self.hop, self.bins_per_octave, self.lowest = rate, round(hop_seconds * rate), bins_per_octave, lowest
+        hertz = lowest * 2 ** (torch.arange(int(bins_per_octave * math.log2(highest / lowest)) + 1).double() / bins_per_octave)
+        quality = 1 / (2 ** (1 / bins_per_octave) - 1)
+        halves = ((quality * rate / hertz).clamp_max(window_seconds * rate) / 2).floor()[:, None]
+        offsets = torch.arange(-int(halves.max()), int(halves.max()) + 1)
+        windows = (0.54 + 0.46 * torch.cos(math.pi * offsets / halves)) * (offsets.abs() <= halves)
+        windows, phases = 2 * windows / windows.sum(1, keepdim=True), 2 * math.pi * hertz[:, None] * offsets / rate
+        self.ear = EarFilter(rate) if ear else nn.Identity()
+        self.reach = len(offsets) // 2 + 512  # The samples each way that a frame depends on.
+        self.transform = CQT1992v2(rate, self.hop, rate / 4, n_bins=1, pad_mode="constant", verbose=False)
+        self.transform.kernel_width = len(offsets)
+        kernels = {"cqt_kernels_real": windows * phases.cos(), "cqt_kernels_imag": windows * phases.sin(), "lenghts": hertz**0}
+        for name, kernel in kernels.items():
+            self.transform.register_buffer(name, (kernel[:, None] if kernel.ndim == 2 else kernel).float(), persistent=False)
+
+    def forward(self, samples: Float[Tensor, "batch sample"]) -> Float[Tensor, "batch time bin"]:
+        with full_precision(samples.device):
+            parts = self.transform(self.ear(samples)[:, None], output_format="Complex", normalization_type="convolutional")
+        # nnAudio's own magnitude has a NaN gradient on silence.
+        return (parts[..., 0].square() + parts[..., 1].square() + 1e-24).sqrt().mT
+
+    def pitch_classes(self, spectrum: Float[Tensor, "*batch bin"]) -> Float[Tensor, "*batch 12"]:
+        """Add each bin to the nearest pitch class, from C upwards. A bin midway between two is shared."""
+        semitones = 12 * math.log2(self.lowest / 440) + 9 + torch.arange(spectrum.shape[-1]) * 12 / self.bins_per_octave
+        distance = ((semitones[:, None] - torch.arange(12) + 6) % 12 - 6).abs()
+        return spectrum @ (0.5 + (0.5 - distance) * self.bins_per_octave / 12).clamp(0, 1).to(spectrum)

@@ -1,0 +1,153 @@
+"""A conditional random field over chords, on features that are folded to the twelve pitch classes.
+
+Every weight is shared by the twelve roots. Inside the network, tensors are [channel, pitch, batch, time], so
+that each layer is one large matrix product.
+"""
+
+import math
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import torch
+from jaxtyping import Float, Int
+from torch import Tensor, nn
+from torch.nn import functional
+
+from chordnet.inference import StayOrSwitch, chain
+from chordnet.progression.model import check_sizes
+from chordnet.recognition import labels
+from chordnet.recognition.gaussian_hmm import Batch
+from chordnet.recognition.prior import ChangePrior
+from chordnet.recognition.recogniser import Decoded, allowing, in_chunks
+from chordnet.theory.pitch import degree_semitones
+
+Planes = Float[Tensor, "channel pitch batch time"]
+
+
+class Mix(nn.Module):
+    """A linear map of the channels, the same at every pitch and time."""
+
+    def __init__(self, inputs: int, outputs: int, gain: float = 1.0) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(gain * torch.randn(outputs, inputs) / math.sqrt(inputs))
+        self.bias = nn.Parameter(torch.zeros(outputs, 1))
+
+    def forward(self, planes: Planes) -> Planes:
+        return torch.addmm(self.bias, self.weight, planes.flatten(1)).unflatten(1, planes.shape[1:])
+
+
+class Intervals(nn.Module):
+    """A linear map in which each pitch class hears all twelve, with weights by interval."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.randn(outputs, inputs, 12) / math.sqrt(12 * inputs))
+        self.bias = nn.Parameter(torch.zeros(outputs, 1, 1, 1))
+
+    def forward(self, planes: Planes) -> Planes:
+        circulant = torch.stack([self.weight.roll(root, 2) for root in range(12)], 1).flatten(2).flatten(0, 1)
+        return (circulant @ planes.flatten(2).flatten(0, 1)).view(-1, *planes.shape[1:]) + self.bias
+
+
+class Neighbours(nn.Module):
+    """A residual step that hears the frames so far before and after."""
+
+    def __init__(self, width: int, distance: int) -> None:
+        super().__init__()
+        self.distance, self.mix = distance, Mix(3 * width, width, gain=0.5)
+
+    def forward(self, planes: Planes) -> Planes:
+        padded = functional.pad(planes, (self.distance, self.distance))
+        return planes + self.mix(torch.cat([padded[..., : -2 * self.distance], planes, padded[..., 2 * self.distance :]])).relu()
+
+
+@cache
+def _layout() -> tuple[Tensor, Tensor]:
+    """For each chord of the full vocabulary, return the rows of the head that hold its quality and its bass."""
+    kinds = [(quality, degree_semitones(bass)) for quality, basses in enumerate(labels.BASSES.values()) for bass in basses.split()]
+    own = [[12 * quality + root, 12 * len(labels.BASSES) + (root + bass) % 12] for quality, bass in kinds for root in range(12)]
+    return tuple(torch.tensor(own).T)  # type: ignore[return-value]
+
+
+@cache
+def _groups(fine: str, coarse: str) -> Int[Tensor, "state"]:
+    return torch.tensor([labels.index(chord, coarse) for chord in labels.chords(fine)])
+
+
+class Crf(nn.Module):
+    """Features are [batch, time, channel, 12]. A chord either stays or, at a learnt cost, switches to any other."""
+
+    kind = "folded_crf"
+    chunk_frames = 2048
+
+    def __init__(
+        self, channels: int, width: int = 32, distances: Sequence[int] = (1, 2, 4, 8), prior_weight: float = 0.0
+    ) -> None:
+        super().__init__()
+        check_sizes(channels=channels, width=width, depth=len(distances), reach=sum(distances), step=min(distances))
+        self.settings: dict[str, Any] = {"channels": channels, "width": width, "distances": list(distances), "prior_weight": prior_weight}
+        self.reach = sum(distances) + 2
+        self.local, self.intervals = Mix(channels, width // 2), Intervals(width // 2, width)
+        self.context = nn.Sequential(*(Neighbours(width, distance) for distance in distances))
+        self.summary, self.rivals = Mix(width, width // 4), Intervals(width // 4, width)
+        self.final = Neighbours(width, 2)
+        self.head = Mix(width, len(labels.BASSES) + 2, gain=0.3)
+        self.kind_bias = nn.Parameter(torch.zeros(len(labels.chords("full")) // 12, 1, 1, 1))
+        self.switch = nn.Parameter(torch.tensor(-7.0))
+        self.prior = ChangePrior()
+
+    def fold(self, features: Tensor) -> Planes:
+        return features.permute(2, 3, 0, 1).contiguous()
+
+    def forward(self, features: Tensor) -> Float[Tensor, "batch time chord"]:
+        """Return each frame's own log-probabilities over the full vocabulary."""
+        hidden = self.context(self.intervals(self.local(self.fold(features)).relu()).relu())
+        head = self.head(self.final(hidden + self.rivals(self.summary(hidden).relu()).relu()))
+        quality, bass = (head.flatten(0, 1).index_select(0, rows.to(head.device)) for rows in _layout())
+        chords = ((quality + bass).unflatten(0, (-1, 12)) + self.kind_bias).flatten(0, 1)
+        return torch.cat([chords, 3 * head[-1].mean(0, keepdim=True)]).permute(1, 2, 0).float().log_softmax(-1)
+
+    def _chain(self, evidence: Tensor) -> tuple[Tensor, StayOrSwitch, Tensor]:
+        nothing = evidence.new_zeros(evidence.shape[-1])
+        return nothing, StayOrSwitch(nothing, nothing + self.switch, nothing), evidence
+
+    def loss(self, batch: Batch) -> Tensor:
+        """Return -ln P(labels | features) under the chain, plus each frame's own cross-entropy.
+
+        The chain's term alone says little until whole segments are nearly right, and so learns slowly.
+        """
+        evidence = self(batch.features)
+        # A label's edge is not exact to the frame, so near one either chord will do.
+        edged = torch.cat([batch.labels[:, :1], batch.labels, batch.labels[:, -1:]], 1).unfold(1, 3, 1)
+        allowed = allowing(batch.labels, evidence.shape[-1]).scatter(2, torch.where(edged < 0, batch.labels[..., None], edged).clamp_min(0), 0)
+        free, bound = (chain.log_likelihood(*self._chain(e), batch.lengths) for e in (evidence, evidence + allowed))
+        frames = functional.nll_loss(evidence.flatten(0, 1), batch.labels.flatten(), ignore_index=labels.UNKNOWN, reduction="sum")
+        return (free - bound).sum() + frames
+
+    def _pooled(self, probabilities: Tensor, vocabulary: str) -> Float[Tensor, "1 time state"]:
+        pooled = probabilities.new_zeros(len(labels.chords(vocabulary)), len(probabilities))
+        return pooled.index_add_(0, _groups("full", vocabulary).to(pooled.device), probabilities.T).T.clamp_min(1e-12).log()[None]
+
+    def frame_probabilities(self, features: Tensor) -> Float[Tensor, "time chord"]:
+        return in_chunks(lambda part: self(part[None])[0], features, 1, self.chunk_frames, self.reach).exp()
+
+    def decode(self, features: Tensor, vocabulary: str) -> Decoded:
+        """Choose the triads first, and then the chords within them.
+
+        A triad's probability is spread over its sevenths and inversions, and so would lose to a plainer rival
+        in a single pass. Where there is a prior, the first choice gives the key, and is then made again under it.
+        """
+        probabilities, coarse = self.frame_probabilities(features), "triads" if vocabulary == "full" else "majmin"
+        probabilities[~features.flatten(1).any(1)] = functional.one_hot(torch.tensor(probabilities.shape[1] - 1)).to(probabilities)
+        start, plain, evidence = self._chain(self._pooled(probabilities, coarse))
+        path = chain.viterbi(start, plain, evidence).path[0]
+        key = self.prior.key(path, coarse) if self.prior.shares.max() > 1 else None
+        if key and self.settings["prior_weight"]:
+            changes = (self.settings["prior_weight"] * self.prior.log_changes(key, coarse).clamp_min(-9)).fill_diagonal_(-math.inf)
+            changes = changes + self.switch - (changes.softmax(1) * changes.clamp_min(-99)).sum(1, keepdim=True)
+            path = chain.viterbi(start, changes.fill_diagonal_(0), evidence).path[0]
+        start, plain, evidence = self._chain(self._pooled(probabilities, vocabulary))
+        within = evidence.masked_fill(_groups(vocabulary, coarse).to(path.device) != path[:, None], -math.inf)
+        chords = chain.viterbi(start, plain, within).path[0]
+        return Decoded(chords, chain.marginals(start, plain, evidence)[0].gather(1, chords[:, None])[:, 0], key)

@@ -1,0 +1,1 @@
+"""Notes to sound, for previews and for training audio."""
