@@ -18,6 +18,10 @@ _HOMES = {
     "chord_distance": "progression.loudness",
     "load": "checkpoint",
     "save": "checkpoint",
+    "read": "api",
+    "write": "writing",
+    **dict.fromkeys(["sample", "fill", "likeliest", "score", "substitutes", "reharmonize", "harmonize", "show"], "api"),
+    "recognize": "transcribing",
 }
 __all__ = list(_HOMES)
 

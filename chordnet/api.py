@@ -1,0 +1,111 @@
+"""The commands for progressions, in Python. A model is a shipped name, a path or a loaded model; a chart is
+text, a path or a Progression.
+"""
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+from chordnet import checkpoint
+from chordnet.corpora.reading import read_chart, read_melody
+from chordnet.errors import ChordnetError, ChordnetWarning
+from chordnet.progression import filling, harmonising, reharmonising, sampling, scoring
+from chordnet.progression.model import ProgressionModel
+from chordnet.progression.slots import Slotted
+from chordnet.theory.key import Key
+from chordnet.theory.notes import Score
+from chordnet.theory.progression import Metre, Progression
+
+Model = str | Path | ProgressionModel
+Chart = str | Path | Progression
+KeyName = str | Key | None
+
+read = read_chart
+
+
+def _model(model: Model) -> ProgressionModel:
+    found = checkpoint.opened(model)
+    if not isinstance(found, ProgressionModel):
+        raise ChordnetError("this needs a progression model, such as jazz, and was given a recogniser")
+    return found
+
+
+def _key(key: KeyName) -> Key | None:
+    return None if key is None else Key.parse(key)
+
+
+def _slotted(chart: Chart, model: Model, key: KeyName, gaps: bool = False, temperature: float = 1.0) -> Slotted:
+    progression = read_chart(chart)
+    slotted = Slotted(_model(model).tempered(temperature), progression if gaps else progression.complete(), _key(key))
+    if between := slotted.chart.between_slots(slotted.per_bar):
+        listed = ", ".join(f"{chord} in bar {bar}" for bar, chord in between[:5]) + (", ..." if len(between) > 5 else "")
+        warnings.warn(f"the model does not hear chords between its slots: {listed}", ChordnetWarning, stacklevel=3)
+    return slotted
+
+
+def sample(
+    model: Model = "jazz",
+    n: int = 1,
+    *,
+    bars: int | None = None,
+    key: KeyName = "C",
+    metre: str | Metre | None = None,
+    form: str | None = None,
+    ending: str = "tonic",
+    temperature: float = 1.0,
+    seed: int | None = None,
+) -> list[Progression]:
+    """Return n new progressions: of 16 bars, or 8 to each letter of a form such as ``"AABA"``.
+
+    ``ending`` is ``"tonic"``, ``"turnaround"`` or ``"free"``.
+    """
+    return sampling.sample(_model(model), n, bars, _key(key), Metre.parse(metre) if metre else None, form, ending, temperature, seed)
+
+
+def fill(
+    chart: Chart, model: Model = "jazz", n: int = 1, *, key: KeyName = None, temperature: float = 1.0, seed: int | None = None
+) -> list[Progression]:
+    """Return n exact samples of a chart with its gaps filled: ``?``, ``D?``, ``?m7`` or ``{Dm7,F6}``."""
+    return filling.fill(_slotted(chart, model, key, True, temperature), n, seed)
+
+
+def likeliest(chart: Chart, model: Model = "jazz", top: int = 5, *, key: KeyName = None, temperature: float = 1.0) -> list[filling.Choices]:
+    """Return the most probable chords for each open slot of a chart, with their exact probabilities."""
+    return filling.likeliest(_slotted(chart, model, key, True, temperature), top)
+
+
+def score(chart: Chart, model: Model = "jazz", *, key: KeyName = None) -> scoring.Scored:
+    """Return how likely a chart is, and how surprising each chord."""
+    return scoring.score(_slotted(chart, model, key))
+
+
+def substitutes(
+    chart: Chart, model: Model = "jazz", top: int = 5, *, bar: int | None = None, key: KeyName = None
+) -> list[reharmonising.Substitutes]:
+    """Return ranked replacements for each chord of a chart, or of one bar."""
+    return reharmonising.substitutes(_slotted(chart, model, key), top, bar)
+
+
+def reharmonize(
+    chart: Chart, model: Model = "jazz", n: int = 1, *, amount: float = 0.3, key: KeyName = None, seed: int | None = None
+) -> list[Progression]:
+    """Return n versions of a chart in which about this share of the slots has another chord."""
+    return reharmonising.reharmonise(_slotted(chart, model, key), amount, n, seed)
+
+
+def harmonize(
+    melody: str | Path | Score, model: Model = "jazz", n: int | None = None, *, key: KeyName = None, seed: int | None = None
+) -> list[Progression]:
+    """Return the most probable chords under a melody or, given n or a seed, exact samples."""
+    notes = melody if isinstance(melody, Score) else read_melody(melody)
+    return harmonising.harmonise(_model(model), notes, _key(key), 1 if n is None and seed is not None else n, seed)
+
+
+def show(chart: Chart) -> Any:
+    """Return an object that Jupyter displays as a chart with a player."""
+    from chordnet import writing
+    from chordnet.display.notebook import View
+    from chordnet.formats import audio
+
+    progression = read_chart(chart)
+    return View(progression, audio.encode(writing.sound(progression), writing.RATE, "mp3", "libmp3lame", 64_000))

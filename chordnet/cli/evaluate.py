@@ -1,0 +1,75 @@
+"""Score a progression model on charts, a recogniser on labelled audio, or label files against a reference."""
+
+import argparse
+from typing import Any
+
+from chordnet.cli import common, say
+from chordnet.errors import ChordnetError
+
+
+def declare(parser: argparse.ArgumentParser) -> None:
+    scored = parser.add_mutually_exclusive_group(required=True)
+    scored.add_argument("--model", help="a shipped model's name, or a checkpoint")
+    scored.add_argument("--estimates", metavar="PATH", help="label files to score against those of --data")
+    parser.add_argument("--data", metavar="PATH", help="charts, labelled audio or MIDI, or reference label files")
+    parser.add_argument("--corpus", choices=["starter", "irb", "irb_benchmark", "billboard", "chorales"], help="a named corpus")
+    parser.add_argument("--labels", metavar="PATH", help="where the audio's labels are, if not under --data")
+    parser.add_argument("--split", choices=["train", "validation", "test", "all"], help="default: test, where there are splits")
+    parser.add_argument("--vocabulary", choices=["majmin", "sevenths", "full"], help="default: the recogniser's largest")
+    parser.add_argument("--plot", metavar="FILE", help="draw the confusion of chords, as .png, .svg or .pdf")
+    parser.add_argument("--device", default="cpu", help="a torch device (default: cpu)")
+
+
+def _progressions(options: argparse.Namespace, model: Any) -> dict[str, Any]:
+    from chordnet.corpora.sources import open_corpus
+    from chordnet.evaluation import infill
+
+    if options.plot:
+        raise ChordnetError("--plot is for recognisers")
+    if not options.data and not options.corpus:
+        say("no --data was given, so this scores the built-in starter set")
+    corpus = open_corpus(options.corpus or "starter", options.data)
+    for name, reason in corpus.skipped:
+        say(f"skipped {name}: {reason}")
+    return infill.evaluate(model, corpus, options.split)
+
+
+def _chords(options: argparse.Namespace, model: Any) -> dict[str, Any]:
+    from chordnet import transcribing, writing
+    from chordnet.corpora import recordings
+    from chordnet.display import plots
+    from chordnet.display.progress import progress
+    from chordnet.evaluation import chords
+
+    if not options.data:
+        raise ChordnetError("give the labelled audio or the reference labels with --data")
+    picture = options.plot and writing.check_target(options.plot, suffixes=plots.SUFFIXES)
+    suffixes = transcribing.SUFFIXES if model else recordings.LABEL_SUFFIXES
+    found, skipped = recordings.find(options.data, options.estimates or options.labels, suffixes=suffixes)
+    split, pairs = options.split or ("test" if any(one.split == "test" for one in found) else "all"), {}
+    for one in progress([one for one in found if split in ("all", one.split)], "Scoring"):
+        try:
+            own = transcribing.recognize(one.path, model, vocabulary=options.vocabulary) if model else recordings.read_annotation(one.path)
+            pair = (one.annotation, own) if model else (own, one.annotation)
+            if not pair[0]:
+                raise ChordnetError("its reference labels nothing")
+            pairs[one.name] = pair
+        except ChordnetError as error:
+            skipped.append(recordings.Skipped(one.name, str(error)))
+    for name, reason in skipped:
+        say(f"skipped {name}: {reason}")
+    if not pairs:
+        raise ChordnetError(f"{options.data} has no {split} tracks that can be scored")
+    if picture:
+        names = [str(chord) for chord in chords.labels.chords("majmin")]
+        plots.save(plots.confusion(chords.confusion(pairs), names), picture)  # type: ignore[arg-type]
+    return chords.summarise(pairs) | {"skipped": len(skipped)}  # type: ignore[arg-type]
+
+
+def run(options: argparse.Namespace) -> None:
+    from chordnet.display import terminal
+    from chordnet.progression.model import ProgressionModel
+
+    model = common.load(options) if options.model else None
+    metrics = (_progressions if isinstance(model, ProgressionModel) else _chords)(options, model)
+    common.report(options, lambda: metrics, lambda: terminal.figures(metrics))

@@ -1,0 +1,1 @@
+"""Any path to progressions or labelled audio; downloads; splits."""

@@ -1,0 +1,57 @@
+"""Bach's four-part chorales, as music21 ships them, with the notes that sound on each beat as its chord."""
+
+import json
+import zlib
+from fractions import Fraction
+from itertools import pairwise
+from typing import Any
+
+from chordnet import files
+from chordnet.corpora.corpus import Corpus, Tune
+from chordnet.corpora.splits import duplicate_groups
+from chordnet.errors import ChordnetError
+from chordnet.formats import progression_json
+from chordnet.theory.key import Key
+from chordnet.theory.pitch import parse_pitch
+from chordnet.theory.progression import Metre, Progression, into_bars
+from chordnet.theory.voicing import name_notes
+
+
+def _progression(score: Any) -> Progression | None:
+    metres = {signature.ratioString for signature in score.recurse().getElementsByClass("TimeSignature")}
+    if len(score.parts) != 4 or metres != {"4/4"}:
+        return None
+    pickup = Fraction(score.parts[0].getElementsByClass("Measure")[0].duration.quarterLength) % 4
+    beats: list[list[int]] = [[] for _ in range(int(score.highestTime) + 1)]
+    for note in score.flatten().notes:
+        for beat in range(-int(-note.offset // 1), -int(-(note.offset + note.quarterLength) // 1)):
+            beats[beat] += [pitch.midi for pitch in note.pitches]
+    lines = [Fraction(0)] * bool(pickup) + [pickup + 4 * bar for bar in range(-int((pickup - int(score.highestTime)) // 4) + 1)]
+    # The last chord rings to the end of its bar.
+    changes = [(Fraction(beat), name_notes(notes)) for beat, notes in enumerate(beats) if notes]
+    found = score.analyze("key")
+    key = Key(parse_pitch(found.tonic.name.replace("-", "b")), found.mode == "minor")
+    return Progression(into_bars(changes, [b - a for a, b in pairwise(lines)]), key, Metre(), score.metadata.corpusFilePath)
+
+
+def _progressions() -> list[Progression]:
+    """Parsing takes a minute or two, so the result is cached."""
+    import music21
+
+    cached = files.cache_folder() / f"chorales-{music21.__version__}.json"
+    try:
+        return progression_json.read(files.decode(cached.read_bytes()))
+    except (OSError, ChordnetError):
+        paths = sorted(path for path in music21.corpus.getComposer("bach") if path.suffix == ".mxl")
+        found = list(filter(None, (_progression(music21.corpus.parse(path)) for path in paths)))
+        files.write(cached, json.dumps([progression_json.to_plain(progression) for progression in found]))
+        return progression_json.read(files.decode(cached.read_bytes()))
+
+
+def read() -> Corpus:
+    """Return the chorales in 4/4, split by a hash of their names, with near-duplicates together."""
+    tunes = [Tune(progression.title.rpartition("/")[2].removesuffix(".mxl"), progression) for progression in _progressions()]
+    groups = duplicate_groups(tunes).tolist()
+    hashes = [zlib.crc32(tunes[groups.index(group)].name.encode()) % 10 for group in groups]
+    splits = [{0: "test", 1: "validation"}.get(value, "train") for value in hashes]
+    return Corpus(tuple(Tune(tune.name, tune.progression, split) for tune, split in zip(tunes, splits)))

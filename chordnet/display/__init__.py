@@ -1,0 +1,1 @@
+"""Terminal charts, plots, reports and notebook views."""

@@ -1,0 +1,35 @@
+"""A chart and a player for Jupyter."""
+
+from base64 import b64encode
+from dataclasses import dataclass
+from html import escape
+
+from chordnet.formats import chart
+from chordnet.theory.progression import Progression
+
+
+@dataclass(frozen=True, repr=False)
+class View:
+    progression: Progression
+    mp3: bytes
+
+    def __repr__(self) -> str:
+        return chart.write(self.progression)
+
+    def _repr_html_(self) -> str:
+        key, bars = self.progression.tonality, self.progression.bars
+        cells = [
+            '<td style="border-left:1px solid;text-align:left;min-width:9em">'
+            + "".join(
+                f'<span style="display:inline-block;margin-right:1em"><b>{escape(str(chord))}</b><br>'
+                f"<small>{escape(key.numeral(chord))}</small></span>"
+                for chord, _ in bar
+            )
+            + "</td>"
+            for bar in bars
+        ]
+        rows = "".join(f"<tr>{''.join(cells[at : at + 4])}</tr>" for at in range(0, len(cells), 4))
+        return (
+            f"<p><b>{escape(self.progression.title)}</b> {key}, {self.progression.metre}</p><table>{rows}</table>"
+            f'<audio controls src="data:audio/mpeg;base64,{b64encode(self.mp3).decode()}"></audio>'
+        )

@@ -1,0 +1,58 @@
+"""Results as plain, aligned text, which can be pasted back in where it is a chart."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from chordnet.formats import chart
+from chordnet.theory.progression import Progression
+
+if TYPE_CHECKING:
+    from chordnet.progression.filling import Choices
+    from chordnet.progression.reharmonising import Substitutes
+    from chordnet.progression.scoring import Scored
+
+
+def charts(progressions: Sequence[Progression], numerals: bool = False) -> str:
+    return "\n".join(chart.write(progression, numerals) for progression in progressions).rstrip("\n")
+
+
+def _cell(value: Any) -> str:
+    return "-" if value is None else f"{value:.3f}" if isinstance(value, float) else str(value)
+
+
+def table(rows: Sequence[Mapping[str, Any]]) -> str:
+    """Align text to the left and numbers to the right, under the first row's names."""
+    names = list(rows[0]) if rows else []
+    lines = [[name.replace("_", " ") for name in names], *([_cell(row.get(name)) for name in names] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines)]
+    pads = [str.ljust if isinstance(rows[0][name], str) else str.rjust for name in names]
+    return "\n".join("  ".join(pad(cell, width) for pad, cell, width in zip(pads, line, widths)).rstrip() for line in lines)
+
+
+def figures(metrics: Mapping[str, Any]) -> str:
+    tables = [table(value) + "\n" for value in metrics.values() if isinstance(value, list)]
+    single = {name: _cell(value) for name, value in metrics.items() if not isinstance(value, list | dict)}
+    return "\n".join([*tables, *(f"{name.ljust(max(map(len, single)))}  {value}" for name, value in single.items())])
+
+
+def choices(found: Sequence["Choices"]) -> str:
+    def listed(one: "Choices") -> str:
+        return "  ".join(f"{chord} {probability:.1%}" for chord, probability in one.candidates)
+
+    return table([{"bar": one.bar, "beat": f"{one.beat:g}", "likeliest_chords": listed(one)} for one in found])
+
+
+def substitutes(found: Sequence["Substitutes"]) -> str:
+    def listed(one: "Substitutes") -> str:
+        return "  ".join(f"{other.chord} {other.share:.0%}" for other in one.ranked)
+
+    return table([{"bar": one.bar, "chord": str(one.chord), "substitutes": listed(one)} for one in found])
+
+
+def scored(result: "Scored") -> str:
+    key = result.chart.tonality
+    rows = [
+        {"bar": bar, "chord": str(chord), "numeral": key.numeral(chord), "surprise": nats, "": "#" * min(40, round(2 * nats))}
+        for bar, chord, nats in result.surprises
+    ]
+    return f"{table(rows)}\n\nIn {key}: log-probability {result.log_prob:.2f}, {result.nll_per_slot:.2f} nats a slot"

@@ -1,0 +1,4 @@
+defaults: [starter, _self_]
+name: billboard
+hop: 8
+min_count: 20

@@ -1,0 +1,5 @@
+defaults: [starter, _self_]
+name: chorales
+slots_per_bar: 4
+bars: null
+min_count: 2

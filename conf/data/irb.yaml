@@ -1,0 +1,2 @@
+defaults: [starter, _self_]
+name: irb

@@ -1,0 +1,5 @@
+# @package _global_
+# The paper's claim that the tree, unlike the HMM, generates proper endings.
+task: endings
+data: {min_count: 2}
+samples: 2000

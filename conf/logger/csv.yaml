@@ -1,0 +1,2 @@
+csv: true
+tensorboard: false

@@ -1,0 +1,2 @@
+csv: false
+tensorboard: false

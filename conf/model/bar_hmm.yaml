@@ -1,0 +1,2 @@
+defaults: [hmm, _self_]
+knows_bar: true

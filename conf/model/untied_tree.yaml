@@ -1,0 +1,2 @@
+defaults: [tree, _self_]
+tied: false

@@ -1,0 +1,2 @@
+defaults: [cpu, _self_]
+accelerator: auto
