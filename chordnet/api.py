@@ -38,7 +38,9 @@ def _slotted(chart: Chart, model: Model, key: KeyName, gaps: bool = False, tempe
     progression = read_chart(chart)
     slotted = Slotted(_model(model).tempered(temperature), progression if gaps else progression.complete(), _key(key))
     if between := slotted.chart.between_slots(slotted.per_bar):
-        listed = ", ".join(f"{chord} in bar {bar}" for bar, chord in between[:5]) + (", ..." if len(between) > 5 else "")
+        listed = ", ".join(f"{chord} in bar {bar}" for bar, chord in between[:5]) + (
+            ", ..." if len(between) > 5 else ""
+        )
         warnings.warn(f"the model does not hear chords between its slots: {listed}", ChordnetWarning, stacklevel=3)
     return slotted
 
@@ -59,17 +61,27 @@ def sample(
 
     ``ending`` is ``"tonic"``, ``"turnaround"`` or ``"free"``.
     """
-    return sampling.sample(_model(model), n, bars, _key(key), Metre.parse(metre) if metre else None, form, ending, temperature, seed)
+    return sampling.sample(
+        _model(model), n, bars, _key(key), Metre.parse(metre) if metre else None, form, ending, temperature, seed
+    )
 
 
 def fill(
-    chart: Chart, model: Model = "jazz", n: int = 1, *, key: KeyName = None, temperature: float = 1.0, seed: int | None = None
+    chart: Chart,
+    model: Model = "jazz",
+    n: int = 1,
+    *,
+    key: KeyName = None,
+    temperature: float = 1.0,
+    seed: int | None = None,
 ) -> list[Progression]:
     """Return n exact samples of a chart with its gaps filled: ``?``, ``D?``, ``?m7`` or ``{Dm7,F6}``."""
     return filling.fill(_slotted(chart, model, key, True, temperature), n, seed)
 
 
-def likeliest(chart: Chart, model: Model = "jazz", top: int = 5, *, key: KeyName = None, temperature: float = 1.0) -> list[filling.Choices]:
+def likeliest(
+    chart: Chart, model: Model = "jazz", top: int = 5, *, key: KeyName = None, temperature: float = 1.0
+) -> list[filling.Choices]:
     """Return the most probable chords for each open slot of a chart, with their exact probabilities."""
     return filling.likeliest(_slotted(chart, model, key, True, temperature), top)
 
@@ -87,14 +99,25 @@ def substitutes(
 
 
 def reharmonize(
-    chart: Chart, model: Model = "jazz", n: int = 1, *, amount: float = 0.3, key: KeyName = None, seed: int | None = None
+    chart: Chart,
+    model: Model = "jazz",
+    n: int = 1,
+    *,
+    amount: float = 0.3,
+    key: KeyName = None,
+    seed: int | None = None,
 ) -> list[Progression]:
     """Return n versions of a chart in which about this share of the slots has another chord."""
     return reharmonising.reharmonise(_slotted(chart, model, key), amount, n, seed)
 
 
 def harmonize(
-    melody: str | Path | Score, model: Model = "jazz", n: int | None = None, *, key: KeyName = None, seed: int | None = None
+    melody: str | Path | Score,
+    model: Model = "jazz",
+    n: int | None = None,
+    *,
+    key: KeyName = None,
+    seed: int | None = None,
 ) -> list[Progression]:
     """Return the most probable chords under a melody or, given n or a seed, exact samples."""
     notes = melody if isinstance(melody, Score) else read_melody(melody)

@@ -51,7 +51,11 @@ class Transcript:
 
             with located(source):
                 score = midi.read(bounded(source.open("rb")))
-                return cls(source, replace(annotation_of(score, checkpoint.opened("notes"), vocabulary), title=source.stem), score)
+                return cls(
+                    source,
+                    replace(annotation_of(score, checkpoint.opened("notes"), vocabulary), title=source.stem),
+                    score,
+                )
         samples = model.listen(source)
         features = model.features(samples)
         return cls(source, model.annotate(features, len(samples) / model.rate, vocabulary, source.stem), None, features)
@@ -64,13 +68,18 @@ class Transcript:
             return progression_of(self.score, lambda: checkpoint.opened("notes"))
         from chordnet.recognition.beats import RATE, track_beats
 
-        beats = timing.steady_beats(self.annotation, bpm) if bpm is not None else track_beats(audio.read(self.source, RATE))
+        beats = (
+            timing.steady_beats(self.annotation, bpm) if bpm is not None else track_beats(audio.read(self.source, RATE))
+        )
         return timing.on_beats(self.annotation, beats, Metre.parse(metre))
 
     def _midi(self) -> bytes | str:
         """Block chords at 120 beats a minute, which keeps them in time with the recording."""
         changes = [(Fraction(round(960 * s.start), 480), s.chord or NO_CHORD) for s in self.annotation]
-        bars = into_bars(changes, [Fraction(4)] * int(self.annotation.end / 2) + [Fraction(round(960 * (self.annotation.end % 2)) or 1, 480)])
+        bars = into_bars(
+            changes,
+            [Fraction(4)] * int(self.annotation.end / 2) + [Fraction(round(960 * (self.annotation.end % 2)) or 1, 480)],
+        )
         return writing.content(Progression(bars, self.annotation.key, title=self.annotation.title), ".mid", "block")
 
     def _html(self) -> str:

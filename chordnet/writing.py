@@ -14,7 +14,14 @@ from chordnet.formats import chart, progression_json
 from chordnet.theory.progression import Progression
 
 RATE = 22050
-_TEXT = {".txt": "chart", ".chart": "chart", ".json": "progression_json", ".abc": "abc", ".cho": "chordpro", ".chordpro": "chordpro"}
+_TEXT = {
+    ".txt": "chart",
+    ".chart": "chart",
+    ".json": "progression_json",
+    ".abc": "abc",
+    ".cho": "chordpro",
+    ".chordpro": "chordpro",
+}
 _TEXT |= {".musicxml": "musicxml", ".xml": "musicxml"}
 TIMED = {".lab": ("lab", "write"), ".csv": ("lab", "write_csv"), ".jams": ("jams", "write")}
 SUFFIXES = (*_TEXT, ".mxl", ".mid", ".midi", ".wav", ".png", ".svg", ".pdf", *TIMED)
@@ -48,7 +55,10 @@ def annotation_of(progression: Progression) -> Any:
     from chordnet.theory.annotation import Annotation, Segment
     from chordnet.theory.notes import DEFAULT_TEMPO
 
-    times = [float(beats) * 60 / (progression.tempo or DEFAULT_TEMPO) for beats in accumulate(b for _, b in progression.chords)]
+    times = [
+        float(beats) * 60 / (progression.tempo or DEFAULT_TEMPO)
+        for beats in accumulate(b for _, b in progression.chords)
+    ]
     segments = (Segment(start, end, held.chord) for start, end, held in zip([0.0, *times], times, progression.chords))
     return Annotation(tuple(segments), progression.key, progression.title)
 
@@ -92,15 +102,23 @@ def write(
     Text charts and JSON hold several in one file. Otherwise ``a.mid`` becomes ``a-1.mid``, ``a-2.mid`` and so on.
     """
     target = check_target(path, inputs)
-    suffix, every = target.suffix.lower(), [progressions] if isinstance(progressions, Progression) else list(progressions)
+    suffix, every = (
+        target.suffix.lower(),
+        [progressions] if isinstance(progressions, Progression) else list(progressions),
+    )
     if suffix == ".json" and not isinstance(progressions, Progression):
-        found: dict[Path, bytes | str] = {target: json.dumps([progression_json.to_plain(p.complete()) for p in every]) + "\n"}
+        found: dict[Path, bytes | str] = {
+            target: json.dumps([progression_json.to_plain(p.complete()) for p in every]) + "\n"
+        }
     elif len(every) == 1:
         found = {target: content(every[0], suffix, style, melody)}
     elif suffix in (".txt", ".chart"):
         found = {target: "\n".join(chart.write(replace(p, title=p.title or str(n))) for n, p in enumerate(every, 1))}
     else:
-        names = [check_target(target.with_stem(f"{target.stem}-{n + 1:0{len(str(len(every)))}}"), inputs) for n in range(len(every))]
+        names = [
+            check_target(target.with_stem(f"{target.stem}-{n + 1:0{len(str(len(every)))}}"), inputs)
+            for n in range(len(every))
+        ]
         for name, progression in zip(names, every):
             files.write(name, content(progression, suffix, style, melody))
         return names

@@ -49,7 +49,7 @@ def chordnet_jobs(start, transitions, emission) -> Jobs:
     def finished(function: Callable) -> Callable:
         return lambda: (function(*arguments), options.device != "cpu" and torch.accelerator.synchronize())[0]
 
-    e_step, viterbi = (lambda *a: chain.expected_counts(*a).transition[0][0]), (lambda *a: chain.viterbi(*a).path)
+    e_step, viterbi = ((lambda *a: chain.expected_counts(*a).transition[0][0]), (lambda *a: chain.viterbi(*a).path))
     return dict(zip(TASKS, map(finished, (chain.log_likelihood, chain.marginals, e_step, viterbi, chain.sample))))
 
 
@@ -57,16 +57,22 @@ def dynamax_jobs(start, transitions, emission) -> Jobs:
     import jax
     from dynamax.hidden_markov_model import inference
 
-    tables, steps = jax.numpy.asarray(transitions.dense().exp().numpy()), jax.numpy.asarray(transitions.steps(emission.shape[1] + 1))
+    tables, steps = (
+        jax.numpy.asarray(transitions.dense().exp().numpy()),
+        jax.numpy.asarray(transitions.steps(emission.shape[1] + 1)),
+    )
     device = jax.devices("cpu" if options.device == "cpu" else "gpu")[0]
-    inputs = jax.device_put((start.exp().numpy(), tables, emission.numpy(), jax.random.split(jax.random.key(0), len(emission))), device)
+    inputs = jax.device_put(
+        (start.exp().numpy(), tables, emission.numpy(), jax.random.split(jax.random.key(0), len(emission))), device
+    )
 
     def job(function: Callable, reduce: Callable = lambda result: result) -> Callable:
         def run(start, tables, emission, keys):
             given = (tables[0], None) if len(tables) == 1 else (None, lambda slot: tables[steps[slot]])
             return reduce(jax.vmap(lambda row, key: function(key, start, given[0], row, given[1]))(emission, keys))
 
-        return lambda compiled=jax.jit(run): jax.block_until_ready(compiled(*inputs))
+        compiled = jax.jit(run)
+        return lambda: jax.block_until_ready(compiled(*inputs))
 
     def e_step(_, *arguments):
         posterior = inference.hmm_two_filter_smoother(*arguments)
@@ -75,12 +81,15 @@ def dynamax_jobs(start, transitions, emission) -> Jobs:
     jobs = {
         "likelihood": job(lambda _, *a: inference.hmm_filter(*a).marginal_loglik),
         "marginals": job(lambda _, *a: inference.hmm_smoother(*a, compute_trans_probs=False).smoothed_probs),
-        "marginals, two filters": job(lambda _, *a: inference.hmm_two_filter_smoother(*a, compute_trans_probs=False).smoothed_probs),
+        "marginals, two filters": job(
+            lambda _, *a: inference.hmm_two_filter_smoother(*a, compute_trans_probs=False).smoothed_probs
+        ),
         "viterbi": job(lambda _, *a: inference.hmm_posterior_mode(*a)),
         "sampling": job(lambda key, *a: inference.hmm_posterior_sample(key, *a)[1]),
     }
     if len(tables) == 1 and isinstance(transitions, Dense):
-        jobs["e_step"] = lambda run=job(e_step, lambda result: (result[0].sum(0), result[1])): run()[0]
+        both = job(e_step, lambda result: (result[0].sum(0), result[1]))
+        jobs["e_step"] = lambda: both()[0]
     return jobs
 
 
@@ -89,7 +98,11 @@ def hmmlearn_jobs(start, transitions, emission) -> Jobs:
 
     if len(transitions.tables[0]) > 1:
         return {}
-    start, table, rows = start.double().exp().numpy(), transitions.dense()[0].double().exp().numpy(), emission.double().numpy()
+    start, table, rows = (
+        start.double().exp().numpy(),
+        transitions.dense()[0].double().exp().numpy(),
+        emission.double().numpy(),
+    )
 
     def smoothed(frames: np.ndarray, counts: bool) -> np.ndarray:
         _, forward, scales = _hmmc.forward_scaling(start, table, frames)
@@ -102,23 +115,37 @@ def hmmlearn_jobs(start, transitions, emission) -> Jobs:
         "marginals": lambda: np.array([smoothed(frames, False) for frames in np.exp(rows)]),
         "viterbi": lambda: np.array([_hmmc.viterbi(start, table, frames)[1] for frames in rows]),
     }
-    return jobs | ({"e_step": lambda: sum(smoothed(frames, True) for frames in np.exp(rows))} if isinstance(transitions, Dense) else {})
+    return jobs | (
+        {"e_step": lambda: sum(smoothed(frames, True) for frames in np.exp(rows))}
+        if isinstance(transitions, Dense)
+        else {}
+    )
 
 
 def pomegranate_jobs(start, transitions, emission) -> Jobs:
     from pomegranate.distributions import Normal
     from pomegranate.hmm import DenseHMM
 
-    (batch, slots, states), tables = emission.shape, transitions.dense()
+    (_, slots, states), tables = emission.shape, transitions.dense()
     # Its Python loop over time, and its counts of [batch, time, state, state], cannot win beyond these sizes.
     if len(tables) > 1 or slots > 10_000 or emission.numel() * states > 2e8:
         return {}
-    model = DenseHMM([Normal() for _ in range(states)], tables[0].exp(), start.exp(), torch.full((states,), 1 / states), check_data=False)
+    model = DenseHMM(
+        [Normal() for _ in range(states)],
+        tables[0].exp(),
+        start.exp(),
+        torch.full((states,), 1 / states),
+        check_data=False,
+    )
     jobs = {
         "likelihood": lambda: model.forward(emissions=emission)[:, -1].logsumexp(1),
         "viterbi": lambda: model.viterbi(emissions=emission),
     }
-    return jobs | ({"e_step": lambda: model.forward_backward(emissions=emission)[0].sum(0)} if isinstance(transitions, Dense) else {})
+    return jobs | (
+        {"e_step": lambda: model.forward_backward(emissions=emission)[0].sum(0)}
+        if isinstance(transitions, Dense)
+        else {}
+    )
 
 
 def resident(field: str) -> int:
@@ -135,8 +162,8 @@ def measure(job: Callable) -> tuple[np.ndarray, float, float]:
         answer, start = None, time.perf_counter()
         answer = job()
         times.append(time.perf_counter() - start)
-        peak = resident("VmHWM") - before if len(times) == 1 else peak  # noqa: F821
-    return np.asarray(answer.cpu() if isinstance(answer, torch.Tensor) else answer), 1000 * min(times), peak / 1024
+        peak = resident("VmHWM") - before if len(times) == 1 else peak
+    return (np.asarray(answer.cpu() if isinstance(answer, torch.Tensor) else answer), 1000 * min(times), peak / 1024)
 
 
 def agrees(task: str, ours: np.ndarray, theirs: np.ndarray) -> bool:
@@ -151,18 +178,34 @@ def agrees(task: str, ours: np.ndarray, theirs: np.ndarray) -> bool:
 def inputs(shape: tuple[int, int, int], transitions=None):
     batch, slots, states = shape
     dense = transitions or Dense((2 * torch.randn(states, states)).log_softmax(1))
-    return torch.randn(states).log_softmax(0), dense, (2 * torch.randn(states, 97)).log_softmax(1).T[torch.randint(97, (batch, slots))]
+    return (
+        torch.randn(states).log_softmax(0),
+        dense,
+        (2 * torch.randn(states, 97)).log_softmax(1).T[torch.randint(97, (batch, slots))],
+    )
 
 
 def compare(name: str, arguments: tuple) -> list[dict]:
     peers, rows = {peer: globals()[f"{peer}_jobs"](*arguments) for peer in options.peers.split(",")}, []
     for task, job in chordnet_jobs(*arguments).items():
         ours, milliseconds, megabytes = measure(job)
-        results = [(*measure(own), peer) for peer, jobs in peers.items() for mode, own in jobs.items() if mode.split(",")[0] == task]
+        results = [
+            (*measure(own), peer)
+            for peer, jobs in peers.items()
+            for mode, own in jobs.items()
+            if mode.split(",")[0] == task
+        ]
         wrong = {peer for answer, _, _, peer in results if not agrees(task, ours, answer)}
         if results:
             _, best, memory, peer = min(results, key=lambda result: result[1])
-            row = {"shape": name, "task": task, "ms": milliseconds, "peer": peer, "peer_ms": best, "ratio": best / milliseconds}
+            row = {
+                "shape": name,
+                "task": task,
+                "ms": milliseconds,
+                "peer": peer,
+                "peer_ms": best,
+                "ratio": best / milliseconds,
+            }
             rows.append(row | {"MB": round(megabytes), "peer_MB": round(memory), "disagrees": " ".join(wrong)})
     return rows
 
@@ -182,10 +225,24 @@ def structured() -> dict[str, tuple]:
 
 def scaling() -> list[dict]:
     rows = []
-    for small, large in [((100, 32, 64), (1000, 32, 64)), ((8, 4000, 25), (80, 4000, 25)), ((1, 6000, 25), (1, 60_000, 25)), ((1, 100_000, 25), (1, 1_000_000, 25))]:
+    for small, large in [
+        ((100, 32, 64), (1000, 32, 64)),
+        ((8, 4000, 25), (80, 4000, 25)),
+        ((1, 6000, 25), (1, 60_000, 25)),
+        ((1, 100_000, 25), (1, 1_000_000, 25)),
+    ]:
         for task, *jobs in zip(TASKS, *(chordnet_jobs(*inputs(shape)).values() for shape in (small, large))):
             (_, ms, mb), (_, more_ms, more_mb) = map(measure, jobs)
-            rows.append({"from": str(small), "to": str(large), "task": task, "times_the_time": more_ms / ms, "MB": mb, "then_MB": more_mb})
+            rows.append(
+                {
+                    "from": str(small),
+                    "to": str(large),
+                    "task": task,
+                    "times_the_time": more_ms / ms,
+                    "MB": mb,
+                    "then_MB": more_mb,
+                }
+            )
     return rows
 
 
@@ -198,10 +255,17 @@ def main() -> None:
     while options.suite == "random" and len(shapes) < 10:
         shape = tuple(int(size) for size in np.exp(rng.uniform(np.log([1, 32, 8]), np.log([2000, 100_000, 1024]))))
         shapes += [shape] * (math.prod(shape) * (shape[2] + 30) < 3e8)
-    cases = structured() if options.suite == "structured" else {"x".join(map(str, shape)): inputs(shape) for shape in shapes}
+    cases = (
+        structured()
+        if options.suite == "structured"
+        else {"x".join(map(str, shape)): inputs(shape) for shape in shapes}
+    )
     rows = [row for name, arguments in cases.items() for row in compare(name, arguments)]
     print(terminal.table(rows))
-    for label, ratios in {"without sampling": [r["ratio"] for r in rows if r["task"] != "sampling"], "all": [r["ratio"] for r in rows]}.items():
+    for label, ratios in {
+        "without sampling": [r["ratio"] for r in rows if r["task"] != "sampling"],
+        "all": [r["ratio"] for r in rows],
+    }.items():
         print(f"{label}: {len(ratios)} cells, geometric mean {geometric_mean(ratios):.2f}, lowest {min(ratios):.2f}")
     return None
 

@@ -30,7 +30,9 @@ from chordnet.theory.notation import parse_chord
 
 def run(name: str, peers: Path, paths: list[Path]) -> list[dict]:
     python = sys.executable if name == "chordnet" else peers / name / "bin" / "python"
-    threads = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS"], "1")
+    threads = dict.fromkeys(
+        ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS"], "1"
+    )
     command = [python, Path(__file__).with_name("run_recogniser.py"), name, *(path.absolute() for path in paths)]
     done = subprocess.run(command, env=os.environ | threads, capture_output=True, text=True)
     if done.returncode:
@@ -43,7 +45,10 @@ def accuracy(name: str, peers: Path, folder: Path) -> dict[str, float]:
     if name == "chordnet" or not kept.exists():
         files.write(kept, json.dumps(run(name, peers, [one.path for one in found])))
     estimates = [
-        Annotation.tidied(Segment(start, end, None if label == "X" else parse_chord(label)) for start, end, label in result["segments"])
+        Annotation.tidied(
+            Segment(start, end, None if label == "X" else parse_chord(label))
+            for start, end, label in result["segments"]
+        )
         for result in json.loads(kept.read_text())
     ]
     scores = chords.summarise({one.name: (one.annotation, own) for one, own in zip(found, estimates, strict=True)})
@@ -60,15 +65,24 @@ def main() -> None:
     rows = []
     with tempfile.TemporaryDirectory() as folder:
         song = Path(folder, "song.wav")
-        sound = np.resize(np.concatenate([audio.read(one.path, 44_100) for one in recordings.find(options.sets[0])[0][:8]]), 180 * 44_100)
+        sound = np.resize(
+            np.concatenate([audio.read(one.path, 44_100) for one in recordings.find(options.sets[0])[0][:8]]),
+            180 * 44_100,
+        )
         with wave.open(str(song), "wb") as file:
             file.setparams((2, 2, 44_100, 0, "NONE", ""))
             file.writeframes((30_000 * sound.clip(-1, 1)).astype("<i2").repeat(2).tobytes())
         for name in options.systems.split(","):
-            rows.append({"system": name} | {k: v for own in options.sets for k, v in accuracy(name, options.peers, own).items()})
+            rows.append(
+                {"system": name} | {k: v for own in options.sets for k, v in accuracy(name, options.peers, own).items()}
+            )
             if not options.untimed:
                 cold, *warm = run(name, options.peers, [song] * (2 if name == "lv-chordia" else 4))
-                rows[-1] |= {"warm_s": min(one["seconds"] for one in warm), "cold_s": cold["since_start"], "peak_MB": round(cold["MB"])}
+                rows[-1] |= {
+                    "warm_s": min(one["seconds"] for one in warm),
+                    "cold_s": cold["since_start"],
+                    "peak_MB": round(cold["MB"]),
+                }
     print(terminal.table(rows))
 
 

@@ -75,7 +75,9 @@ def main() -> None:
             times.append((time.perf_counter() - began) / len(rows))
             em.maximisation([model], counts)
         ours, theirs = 1000 * float(np.median(times)), 1000 * peer_seconds(model, rows[:12], options.threads)
-        table.append({"states": f"{tree_states} x {states}", "ms_a_tune": ours, "pyagrum_ms": theirs, "ratio": theirs / ours})
+        table.append(
+            {"states": f"{tree_states} x {states}", "ms_a_tune": ours, "pyagrum_ms": theirs, "ratio": theirs / ours}
+        )
     print(terminal.table(table))
 
 

@@ -41,7 +41,10 @@ def songs(folder: Path) -> dict[str, dict]:
     for row in csv.DictReader((folder / "chroma-tracks.csv").read_text().splitlines()):
         if row["id"] in SEMITONE_OFF or f"{row['id']}.npz" not in stored:
             continue
-        arrays, truth = np.load(io.BytesIO(stored[f"{row['id']}.npz"])), lab.read(files.decode(stored[f"{row['id']}.lab"]))
+        arrays, truth = (
+            np.load(io.BytesIO(stored[f"{row['id']}.npz"])),
+            lab.read(files.decode(stored[f"{row['id']}.lab"])),
+        )
         pooled = max(1, round(FRAME_SECONDS / float(arrays["hop_seconds"])))
         chroma = torch.from_numpy(arrays["bothchroma"] * np.float32(arrays["scale"])).float()
         features = chroma[: len(chroma) // pooled * pooled].view(-1, pooled, 2, 12).mean(1).roll(9, -1)  # From A to C.
@@ -54,7 +57,10 @@ def songs(folder: Path) -> dict[str, dict]:
 @torch.no_grad()
 def decoded(model: Crf, own: dict, weight: float) -> dict:
     model.settings["prior_weight"] = weight
-    return {name: (truth, to_annotation(model.decode(track.features, "full"), edges, "full")) for name, (track, truth, edges) in own.items()}
+    return {
+        name: (truth, to_annotation(model.decode(track.features, "full"), edges, "full"))
+        for name, (track, truth, edges) in own.items()
+    }
 
 
 def main() -> None:
@@ -62,20 +68,33 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("work", type=Path)
     options = parser.parse_args()
-    splits, run = songs(options.data / "billboard"), Run(launch.compose(SETTINGS, output=options.work), options.work)
+    splits, run = (songs(options.data / "billboard"), Run(launch.compose(SETTINGS, output=options.work), options.work))
     train, validation = ([song[0] for song in splits[name].values()] for name in ("train", "validation"))
     model = run.fit(RecognitionTask(Crf(2, 24, (1, 2, 4, 8)), train, validation, run.config))
     model.prior.learn(chordnet.load("pop"))
-    tried = {weight: chords.summarise(decoded(model, splits["validation"], weight))["majmin"] for weight in (0, 0.5, 1, 1.5)}
+    tried = {
+        weight: chords.summarise(decoded(model, splits["validation"], weight))["majmin"] for weight in (0, 0.5, 1, 1.5)
+    }
     weight = max(list(tried)[1:], key=tried.get)
     results = {w: decoded(model, splits["test"], w) for w in (0, weight)}
     without, under = (chords.summarise(pairs) for pairs in results.values())
     gains = torch.tensor([b["majmin"] - a["majmin"] for a, b in zip(without["tracks"], under["tracks"])])
-    tonics = {tune.name: tune.progression.key for tune in billboard.read(next(options.data.glob("billboard/*salami*"))).tunes}
-    keys = [(found.key.tonic - tonics[name].tonic) % 12 == 0 for name, (_, found) in results[weight].items() if tonics.get(name)]
+    tonics = {
+        tune.name: tune.progression.key for tune in billboard.read(next(options.data.glob("billboard/*salami*"))).tunes
+    }
+    keys = [
+        (found.key.tonic - tonics[name].tonic) % 12 == 0
+        for name, (_, found) in results[weight].items()
+        if tonics.get(name)
+    ]
     print(f"validation majmin by weight: {tried}")
-    print(terminal.table([{"weight": w, **{k: s[k] for k in chords.HEADLINES}} for w, s in zip(results, (without, under))]))
-    print(f"{len(gains)} test songs; gain a song {gains.mean():.4f} +- {infill.standard_error(gains):.4f}; tonic right in {np.mean(keys):.3f}")
+    print(
+        terminal.table(
+            [{"weight": w, **{k: s[k] for k in chords.HEADLINES}} for w, s in zip(results, (without, under))]
+        )
+    )
+    print(f"gain a song: {gains.mean():.4f} +- {infill.standard_error(gains):.4f}, over {len(gains)} test songs")
+    print(f"tonic right: {np.mean(keys):.3f}")
 
 
 if __name__ == "__main__":

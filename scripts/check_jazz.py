@@ -1,6 +1,6 @@
 """Measure the jazz model as a musician's tool: its style, its originality, its harmonisations and its speed.
 
-    python scripts/check_jazz.py benchmark.jsonl LEAD_SHEETS [--transformer teacher.pt]
+python scripts/check_jazz.py benchmark.jsonl LEAD_SHEETS [--transformer teacher.pt]
 """
 
 import argparse
@@ -25,12 +25,21 @@ from chordnet.progression.slots import Slotted, written
 def styles(model, benchmark) -> list[dict]:
     training = transformer.windows(benchmark.split("train"), 1).chords
     real = [tune.slots[-32:] for tune in benchmark.split("test")]
-    drawn = {f"samples, {ending} ending": [p.slots() for p in chordnet.sample(model, 1000, ending=ending, seed=0)] for ending in ("free", "tonic")}
+    drawn = {
+        f"samples, {ending} ending": [p.slots() for p in chordnet.sample(model, 1000, ending=ending, seed=0)]
+        for ending in ("free", "tonic")
+    }
     rows = []
     for name, slots in {"test tunes": real, **drawn}.items():
         nearest = torch.stack([(row == training).sum(1).max() for row in model.vocabulary.encode(slots).ids])
         measures = (style.change_rate, style.two_fives, style.cadences, style.ends_on_tonic)
-        rows.append({"source": name, **{m.__name__: m(slots) for m in measures}, "near_copies": (nearest >= 28).float().mean().item()})
+        rows.append(
+            {
+                "source": name,
+                **{m.__name__: m(slots) for m in measures},
+                "near_copies": (nearest >= 28).float().mean().item(),
+            }
+        )
     return rows
 
 
@@ -53,16 +62,29 @@ def harmonisations(model, benchmark, lead_sheets: Path, half: int) -> list[dict]
         evidence = harmonising.evidence(slotted.model, harmonising.slot_chroma(melody, slotted), key)
         found = {
             name: written(model, scores.argmax(1)[None], chordnet.Key(), None)[0]
-            for name, scores in {"notes alone": evidence, "notes and chord frequency": evidence + (counts + 1).log()}.items()
+            for name, scores in {
+                "notes alone": evidence,
+                "notes and chord frequency": evidence + (counts + 1).log(),
+            }.items()
         }
         for method, own in (found | {"harmonize": chordnet.harmonize(melody, model, key=key)[0].slots()}).items():
             pairs = [(a, b) for a, b in zip(sheet.progression.slots(), own) if a]
-            right.setdefault(method, []).extend([a.sound[0] == b.sound[0], (a.sound[0], 3 in a.intervals) == (b.sound[0], 3 in b.intervals)] for a, b in pairs)
-    return [{"method": m, "tunes": tunes, **dict(zip(("root", "root_and_third"), torch.tensor(r).float().mean(0).tolist()))} for m, r in right.items()]
+            right.setdefault(method, []).extend(
+                [a.sound[0] == b.sound[0], (a.sound[0], 3 in a.intervals) == (b.sound[0], 3 in b.intervals)]
+                for a, b in pairs
+            )
+    return [
+        {"method": m, "tunes": tunes, **dict(zip(("root", "root_and_third"), torch.tensor(r).float().mean(0).tolist()))}
+        for m, r in right.items()
+    ]
 
 
 def speeds(model, teacher: Path | None) -> list[dict]:
-    chart, weights, ones = "| Dm7 G7 | ? | ? A7 | Cmaj7 " * 8, model.weights([[None] * 32]), torch.ones(1000, dtype=torch.long)
+    chart, weights, ones = (
+        "| Dm7 G7 | ? | ? A7 | Cmaj7 " * 8,
+        model.weights([[None] * 32]),
+        torch.ones(1000, dtype=torch.long),
+    )
     jobs = {
         "fill, 32 bars": lambda: chordnet.fill(chart, model),
         "fill --top, 32 bars": lambda: chordnet.likeliest(chart, model),
@@ -70,7 +92,8 @@ def speeds(model, teacher: Path | None) -> list[dict]:
         "1,000 rows of indices": lambda: model.conditioned(False, model.metre).draw(weights, 1000),
     }
     if teacher:
-        jobs["1,000 rows of indices, Transformer"] = lambda peer=transformer.load(teacher): peer.sample(12 * ones, ones)
+        peer = transformer.load(teacher)
+        jobs["1,000 rows of indices, Transformer"] = lambda: peer.sample(12 * ones, ones)
     return [{"job": name, "ms": 1000 * min(timeit.repeat(job, number=1, repeat=6))} for name, job in jobs.items()]
 
 
@@ -81,7 +104,11 @@ def main() -> None:
     parser.add_argument("--transformer", type=Path)
     options = parser.parse_args()
     model, benchmark = chordnet.load("jazz"), read_corpus(options.benchmark)
-    for rows in (styles(model, benchmark), harmonisations(model, benchmark, options.lead_sheets, 1), speeds(model, options.transformer)):
+    for rows in (
+        styles(model, benchmark),
+        harmonisations(model, benchmark, options.lead_sheets, 1),
+        speeds(model, options.transformer),
+    ):
         print(terminal.table(rows), end="\n\n")
 
 

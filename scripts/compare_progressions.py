@@ -32,12 +32,17 @@ def main() -> None:
             folder = options.work / f"{size}-{name}-{smoothed}-{seed}"
             if not (folder / "metrics.json").exists():
                 overrides = [f"model={name}", f"model.substitution.enabled={smoothed}", f"seed={seed}", *SIZES[size][0]]
-                launch.train([*overrides, "resume=true", "trainer.enable_progress_bar=false"], options.benchmark, folder)
+                launch.train(
+                    [*overrides, "resume=true", "trainer.enable_progress_bar=false"], options.benchmark, folder
+                )
             model = chordnet.load(folder)
             runs.append(infill.score(model, infill.last_slots(model, test)).infill_nll)
         own = scores[size, name, smoothed] = torch.stack(runs).mean(0)
         row = {"tunes": size, "model": name, "substitution": str(smoothed), "infill_nll": float(own.mean())}
-        for label, other in {"bar_hmm": scores[size, "bar_hmm", smoothed], "substituting": scores[size, name, True]}.items():
+        for label, other in {
+            "bar_hmm": scores[size, "bar_hmm", smoothed],
+            "substituting": scores[size, name, True],
+        }.items():
             row |= {f"minus_{label}": float((own - other).mean()), f"error_{label}": infill.standard_error(own - other)}
         rows.append(row)
     print(terminal.table(rows))

@@ -40,7 +40,11 @@ def log_prob(tables: list[np.ndarray], row: np.ndarray, gap: range = range(0)) -
     belief, older, newer = np.ones((1, 1)), slice(START, None), slice(START, None)
     for slot, chord in enumerate(row):
         allowed = slice(None) if slot in gap else slice(chord, chord + 1)
-        belief, older, newer = np.einsum("ab,abc->bc", belief, tables[slot % 2][older, newer, allowed]), newer, allowed
+        belief, older, newer = (
+            np.einsum("ab,abc->bc", belief, tables[slot % 2][older, newer, allowed]),
+            newer,
+            allowed,
+        )
     return float(np.log(belief.sum()))
 
 
@@ -56,8 +60,11 @@ def main() -> None:
     corpus = read_corpus(parser.parse_args().benchmark)
     train = windows(corpus.split("train"), 16).chords.numpy()
     validation, test = (windows(corpus.split(split)).chords.numpy() for split in ("validation", "test"))
-    discount = max([0.7, 0.9, 1.0, 1.3, 1.7, 2.2], key=lambda d: sum(map(lambda row, t=fit(train, d): log_prob(t, row), validation)))
-    print(json.dumps({"discount": discount, "test": evaluate(fit(train, discount), test)}))
+    discount = max(
+        [0.7, 0.9, 1.0, 1.3, 1.7, 2.2],
+        key=lambda d: sum(map(lambda row, t=fit(train, d): log_prob(t, row), validation)),
+    )
+    print(json.dumps({"discount": discount, "test": evaluate(fitted[discount], test)}))
 
 
 if __name__ == "__main__":

@@ -39,7 +39,12 @@ from chordnet.theory.progression import Progression
 
 RATE = 22050
 FONTS = Path("/usr/share/sounds/sf2")
-TRAINING_FONTS = {"FluidR3_GM.sf2": 0.4, "MuseScore_General_Full.sf2": 0.35, "sf_GMbank.sf2": 0.17, "OPL-3_FM_128M.sf2": 0.08}
+TRAINING_FONTS = {
+    "FluidR3_GM.sf2": 0.4,
+    "MuseScore_General_Full.sf2": 0.35,
+    "sf_GMbank.sf2": 0.17,
+    "OPL-3_FM_128M.sf2": 0.08,
+}
 HELD_OUT_FONT = "TimGM6mb.sf2"
 GUITARS, PIANOS = [24, 24, 25, 25, 25, 26, 27, 27, 28, 29, 30], [0, 0, 0, 0, 0, 1, 2, 3, 4, 5]
 OTHERS = [6, 7, 11, 16, 17, 18, 19, 20, 21, 46, 48, 49, 50, 52, 61, 62, 88, 89, 90, 105]
@@ -67,7 +72,9 @@ class Sources:
     def keys(self) -> dict[int, np.ndarray]:
         """The real piano keys, each cut to begin at its attack."""
         sounds = {int(path.name[:3]): audio.read(path, RATE) for path in self.folder.glob("piano-keys/[01]*_*")}
-        return {pitch: tones.normalised(s[np.argmax(np.abs(s) > 0.05 * np.abs(s).max()) :]) for pitch, s in sounds.items()}
+        return {
+            pitch: tones.normalised(s[np.argmax(np.abs(s) > 0.05 * np.abs(s).max()) :]) for pitch, s in sounds.items()
+        }
 
 
 class Studio:
@@ -77,14 +84,14 @@ class Studio:
         self.sources, self.split, self.number = sources, split, number
         self.rng = np.random.default_rng([number, zlib.crc32(split.encode())])
         font = self.rng.choice(list(TRAINING_FONTS), p=list(TRAINING_FONTS.values()))
-        self.font, self.seconds = FONTS / (HELD_OUT_FONT if split == "test" else font), 60 if split == "test" else 24
+        self.font, self.seconds = (FONTS / (HELD_OUT_FONT if split == "test" else font), 60 if split == "test" else 24)
 
     def choice(self, options):
         return options[self.rng.integers(len(options))]
 
     def chart(self, beats: float, styles: dict[str, float], chart: Progression | None = None) -> tuple[list[Span], Key]:
         """Return a stretch of a chart in some key, in the recogniser's vocabulary, with changes on the beats."""
-        style, key = self.rng.choice(list(styles), p=list(styles.values())), Key.of(int(self.rng.integers(12)))
+        style, key = (self.rng.choice(list(styles), p=list(styles.values())), Key.of(int(self.rng.integers(12))))
         if style == "random":
             spans = clips.random_chords(key, beats, self.rng, list(labels.BASSES), 0.5)
             return [span._replace(chord=self.plain(self.inverted(span.chord, 0.3))) for span in spans], key
@@ -98,7 +105,11 @@ class Studio:
         return spans, chart.key
 
     def inverted(self, chord: Chord, share: float) -> Chord:
-        return Chord(chord.root, chord.degrees, self.choice(in_order(chord.degrees))) if self.rng.random() < share else chord
+        return (
+            Chord(chord.root, chord.degrees, self.choice(in_order(chord.degrees)))
+            if self.rng.random() < share
+            else chord
+        )
 
     def plain(self, chord: Chord) -> Chord:
         place = labels.index(Chord(chord.root, chord.degrees, chord.bass), "full")
@@ -117,19 +128,25 @@ class Studio:
                     midi.instruments[-1].notes.append(pretty_midi.Note(velocity, pitch, start, end))
         return programs.fluidsynth(midi, self.font, self.seconds, RATE)
 
-    def with_lead(self, backing: np.ndarray, spans: list[Span], key: Key, beat: float, lead: float, share: float) -> np.ndarray:
+    def with_lead(
+        self, backing: np.ndarray, spans: list[Span], key: Key, beat: float, lead: float, share: float
+    ) -> np.ndarray:
         if self.rng.random() >= share:
             return backing
         line = clips.timed(players.melody(spans, players.scale_of(key.tonic, key.minor), self.rng), beat, lead)
         sung = self.rng.random() < 0.75 and self.split != "test"
         voice = tones.sing(line, self.seconds, RATE, self.rng) if sung else self.played([(line, self.choice(LEADS))])
-        return clips.at_level(backing, 0) + clips.at_level(voice, self.rng.uniform(-7, 3 if self.split == "test" else 8))
+        return clips.at_level(backing, 0) + clips.at_level(
+            voice, self.rng.uniform(-7, 3 if self.split == "test" else 8)
+        )
 
     def band(self, chart: Progression | None = None, styles: dict[str, float] | None = None) -> Clip:
         # Whole libraries of grooves are held out, as the grooves in one are variations of each other.
         allowed = [g for g in programs.grooves() if (zlib.crc32(g.library.encode()) % 6 == 0) == (self.split == "test")]
         tempo = int(self.rng.integers(70, 165))
-        spans, key = self.chart(self.seconds * tempo / 60, styles or {"billboard": 0.66, "irb": 0.26, "random": 0.08}, chart)
+        spans, key = self.chart(
+            self.seconds * tempo / 60, styles or {"billboard": 0.66, "irb": 0.26, "random": 0.08}, chart
+        )
         performed = players.coloured(spans, self.choice([0, 0, 0.1, 0.25]), self.rng)
         for _ in range(20):
             try:
@@ -168,7 +185,9 @@ class Studio:
             bass = players.bass_line(spans, players.scale_of(key.tonic, key.minor), self.rng)
             second = players.accompany(spans, self.rng, not guitar) if self.rng.random() < 0.6 else []
             parts = [(bass, self.choice(BASSES)), (players.drums(self.seconds / beat, self.rng), None)]
-            others = self.played([(clips.timed(n, beat, lead), p) for n, p in [*parts, (second, self.choice(OTHERS + GUITARS))]])
+            others = self.played(
+                [(clips.timed(n, beat, lead), p) for n, p in [*parts, (second, self.choice(OTHERS + GUITARS))]]
+            )
             sound = clips.at_level(sound, 0) + clips.at_level(others, self.rng.uniform(-2, 9))
         return self.with_lead(sound, spans, key, beat, lead, singer), clips.labels(spans, beat, self.seconds, lead)
 
@@ -183,17 +202,30 @@ class Studio:
 
     def pop909(self, song: int | None = None) -> Clip:
         """Play one song whole on the piano, or else part of a training song on any instrument."""
-        songs = [n for n in (range(1, 651) if self.split == "train" else range(651, 701)) if f"{n:03}.mid" in self.sources.pop909]
+        songs = [
+            n
+            for n in (range(1, 651) if self.split == "train" else range(651, 701))
+            if f"{n:03}.mid" in self.sources.pop909
+        ]
         name = f"{song or self.choice(songs):03}"
         midi = pretty_midi.PrettyMIDI(io.BytesIO(self.sources.pop909[f"{name}.mid"]))
         truth = lab.read(files.decode(self.sources.pop909[f"{name}.lab"]))
         if song:
             return programs.fluidsynth(midi, self.font, truth.end, RATE), truth
         start, shift = self.rng.uniform(0, max(0, truth.end - self.seconds)), int(self.rng.integers(-5, 5))
-        held = [note for part in midi.instruments for note in part.notes if start < note.end and note.start < start + self.seconds]
+        held = [
+            note
+            for part in midi.instruments
+            for note in part.notes
+            if start < note.end and note.start < start + self.seconds
+        ]
         notes = [Played(max(0, n.start - start), n.end - start + 0.2, n.pitch + shift, n.velocity) for n in held]
         segments = [
-            Segment(max(0, s.start - start), min(self.seconds, s.end - start), s.chord and Key().spell(s.chord.transposed(7 * shift)))
+            Segment(
+                max(0, s.start - start),
+                min(self.seconds, s.end - start),
+                s.chord and Key().spell(s.chord.transposed(7 * shift)),
+            )
             for s in truth
             if s.end > start and s.start < start + self.seconds
         ]
@@ -204,13 +236,17 @@ class Studio:
         notes, spans, at, guitar = [], [], 0.0, self.rng.random() < 0.4
         while at < self.seconds - 1:
             chord = Chord(int(self.rng.integers(-5, 7)), QUALITIES[self.choice([*labels.BASSES, *["maj", "min"] * 4])])
-            chord, length, bottom = self.plain(chord), self.rng.uniform(0.6, 2.5), int(self.rng.integers(43, 70))
+            chord, length, bottom = (self.plain(chord), self.rng.uniform(0.6, 2.5), int(self.rng.integers(43, 70)))
             close = [bottom + (7 * chord.root - bottom) % 12 + step for step in sorted(chord.intervals)]
             pitches = self.choice(players.guitar_shapes(chord)) if guitar else close
             notes += [Played(at + 0.015 * guitar * n, at + length, pitch, 90) for n, pitch in enumerate(pitches)]
             spans.append(Span(at, at + length + 0.1, chord))
             at += length + self.rng.uniform(0.2, 1.5)
-        sound = self.instrument(notes, guitar) if guitar or self.rng.random() < 0.4 else self.played([(notes, self.choice(OTHERS))])
+        sound = (
+            self.instrument(notes, guitar)
+            if guitar or self.rng.random() < 0.4
+            else self.played([(notes, self.choice(OTHERS))])
+        )
         return sound, clips.labels(spans, 1, self.seconds)
 
     def nothing(self) -> Clip:
@@ -224,7 +260,9 @@ class Studio:
             sound = np.float32(sound * bursts) if self.rng.random() < 0.4 else sound
         else:
             pitch, starts = self.rng.uniform(44, 60), np.cumsum(self.rng.uniform(0.08, 0.3, 130))
-            sound = tones.sing([Played(at, at + 0.12, pitch + self.rng.normal(0, 2.5)) for at in starts], self.seconds, RATE, self.rng)
+            sound = tones.sing(
+                [Played(at, at + 0.12, pitch + self.rng.normal(0, 2.5)) for at in starts], self.seconds, RATE, self.rng
+            )
         return sound, Annotation((Segment(0, self.seconds, NO_CHORD),))
 
     def training_clip(self) -> tuple[str, Clip]:
@@ -259,7 +297,10 @@ def main() -> None:
         elif options.set == "bands":
             style = "irb" if number % 4 == 3 else "billboard"
             chart = [tune for tune in sources.charts[style].split("test") if tune.progression.metre.slots == 2][number]
-            save(options.out / f"{number:05}_{style}", Studio(sources, "test", number).band(chart.progression, {style: 1}))
+            save(
+                options.out / f"{number:05}_{style}",
+                Studio(sources, "test", number).band(chart.progression, {style: 1}),
+            )
         elif f"{701 + number}.mid" in sources.pop909 and number < 100:
             save(options.out / f"{number:05}_{701 + number}", Studio(sources, "test", number).pop909(701 + number))
 

@@ -28,7 +28,10 @@ from chordnet.training.progression import ProgressionTask
 from chordnet.training.run import Run
 from chordnet.training.tunes import started
 
-TEACHERS = [{"seed": 0, "steps": 6000, "dropout": 0.15, "decay": 0.2}, {"seed": 1, "steps": 3500, "dropout": 0.1, "decay": 0.3}]
+TEACHERS = [
+    {"seed": 0, "steps": 6000, "dropout": 0.15, "decay": 0.2},
+    {"seed": 1, "steps": 3500, "dropout": 0.1, "decay": 0.3},
+]
 SAMPLES, MINOR_SHARE = 100_000, 0.17
 STUDENT = ["model=key_sharing", "optimizer.lr=0.1", "optimizer.weight_decay=0.03", "optimizer.epochs=2", "resume=true"]
 
@@ -46,7 +49,9 @@ def teacher_samples(benchmark: Corpus, work: Path, options: dict) -> list[torch.
 
 
 def distilled(benchmark: Corpus, work: Path, functions: int) -> KeySharingHmm:
-    chords, minor = (torch.cat(parts) for parts in zip(*(teacher_samples(benchmark, work, options) for options in TEACHERS)))
+    chords, minor = (
+        torch.cat(parts) for parts in zip(*(teacher_samples(benchmark, work, options) for options in TEACHERS))
+    )
     run = Run(launch.compose(STUDENT, output=work), work / "student")
     model = KeySharingHmm(functions, substitution={"lam": 4.0})
     validation = model.vocabulary.encode([tune.slots[-32:] for tune in benchmark.split("validation")])
@@ -55,13 +60,18 @@ def distilled(benchmark: Corpus, work: Path, functions: int) -> KeySharingHmm:
 
 
 def waltz_of(model: KeySharingHmm, tunes: list[Tune], work: Path) -> KeySharingHmm:
-    """Go on from the 4/4 model, with a bar to a slot. The benchmark has no tunes in 3/4, so every seventh is held out."""
+    """Go on from the 4/4 model, with a bar to a slot. No split has tunes in 3/4, so every seventh is held out."""
     waltzes = [tune for tune in tunes if str(tune.progression.metre) == "3/4"]
     train, held_out = [tune for n, tune in enumerate(waltzes) if n % 7], waltzes[::7]
-    run = Run(launch.compose([*STUDENT, "optimizer.lr=0.03", "optimizer.epochs=12", "optimizer.batch_size=16"], output=work), work / "waltz")
+    run = Run(
+        launch.compose([*STUDENT, "optimizer.lr=0.03", "optimizer.epochs=12", "optimizer.batch_size=16"], output=work),
+        work / "waltz",
+    )
     twin = KeySharingHmm(**model.settings | {"metre": "3/4"})
     twin.load_state_dict(model.state_dict())
-    rows, validation = (twin.vocabulary.encode([row for tune in own for row in tune.excerpts(32, 16)]) for own in (train, held_out))
+    rows, validation = (
+        twin.vocabulary.encode([row for tune in own for row in tune.excerpts(32, 16)]) for own in (train, held_out)
+    )
     minor = torch.tensor([tune.progression.tonality.minor for tune in train for _ in tune.excerpts(32, 16)])
     return run.fit(ProgressionTask(twin, rows, validation, minor, run.config))
 
@@ -72,10 +82,14 @@ def colours_of(tunes: list[Tune]) -> tuple[list[str], Colours]:
     for tune in tunes:
         runs = [next(run) for _, run in groupby(tune.slots, lambda chord: chord.simplified().sound)]
         minor = int(tune.progression.tonality.minor)
-        examples += [(own, following, minor) for own, following in zip(runs, runs[1:] + runs[-1:]) if own and own.bass == "1"]
+        examples += [
+            (own, following, minor) for own, following in zip(runs, runs[1:] + runs[-1:]) if own and own.bass == "1"
+        ]
     names = [write_harte(Chord(0, own.degrees))[2:] for own, _, _ in examples]
     kept = [name for name, count in Counter(names).most_common() if count >= 15]
-    own, following, minor, targets = zip(*((*example, kept.index(name)) for example, name in zip(examples, names) if name in kept))
+    own, following, minor, targets = zip(
+        *((*example, kept.index(name)) for example, name in zip(examples, names) if name in kept)
+    )
     colours, inputs = Colours(kept), (describe(own), describe(following), torch.tensor(minor))
     optimizer = torch.optim.Adam(colours.parameters(), 0.2)
     for _ in range(150):
@@ -94,7 +108,10 @@ def main() -> None:
     options = parser.parse_args()
     options.work.mkdir(parents=True, exist_ok=True)
     torch.set_flush_denormal(True)
-    student, tunes = distilled(read_corpus(options.benchmark), options.work, options.functions), open_corpus("irb", options.irb).split("train")
+    student, tunes = (
+        distilled(read_corpus(options.benchmark), options.work, options.functions),
+        open_corpus("irb", options.irb).split("train"),
+    )
     waltz, (names, colours) = waltz_of(student, tunes, options.work), colours_of(tunes)
     jazz = KeySharingHmm(**student.settings | {"colours": names, "waltz": True})
     for whole, part in ((jazz, student), (jazz.waltz, waltz)):

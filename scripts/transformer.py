@@ -22,7 +22,9 @@ from chordnet.progression.vocabulary import Vocabulary
 from chordnet.theory.chord import FAMILY_CHORDS
 
 SLOTS, BLOCK, NO_CHORD, BEGIN = 32, 8, 96, 97
-ORDERS = [torch.tensor([*range(at), *range(at + BLOCK, SLOTS), *range(at, at + BLOCK)]) for at in range(0, SLOTS, BLOCK)]
+ORDERS = [
+    torch.tensor([*range(at), *range(at + BLOCK, SLOTS), *range(at, at + BLOCK)]) for at in range(0, SLOTS, BLOCK)
+]
 
 
 class Windows(NamedTuple):
@@ -32,7 +34,9 @@ class Windows(NamedTuple):
 
 
 def windows(tunes: list[Tune], hop: int | None = None) -> Windows:
-    found = [(row, tune.progression.tonality.minor, not n) for tune in tunes for n, row in enumerate(tune.excerpts(16, hop))]
+    found = [
+        (row, tune.progression.tonality.minor, not n) for tune in tunes for n, row in enumerate(tune.excerpts(16, hop))
+    ]
     rows, minor, final = zip(*found)
     return Windows(Vocabulary(FAMILY_CHORDS).encode(rows).ids, torch.tensor(minor).long(), torch.tensor(final).long())
 
@@ -44,7 +48,11 @@ class Block(nn.Module):
         self.attend = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width))
         self.merge = nn.Sequential(nn.Linear(width, width), nn.Dropout(dropout))
         self.feed = nn.Sequential(
-            nn.LayerNorm(width), nn.Linear(width, 3 * width), nn.GELU(), nn.Linear(3 * width, width), nn.Dropout(dropout)
+            nn.LayerNorm(width),
+            nn.Linear(width, 3 * width),
+            nn.GELU(),
+            nn.Linear(3 * width, width),
+            nn.Dropout(dropout),
         )
         self.by_distance = nn.Parameter(torch.zeros(2 * SLOTS + 1, heads))
 
@@ -56,14 +64,16 @@ class Block(nn.Module):
             cache[0, :, :, seen - new : seen], cache[1, :, :, seen - new : seen] = key, value
             key, value = cache[:, :, :, :seen]
         bias = 8 * self.by_distance[distance].permute(2, 0, 1) + torch.full((new, seen), -math.inf).triu(1 + seen - new)
-        x = x + self.merge(functional.scaled_dot_product_attention(query, key, value, bias[None]).transpose(1, 2).flatten(2))
+        x = x + self.merge(
+            functional.scaled_dot_product_attention(query, key, value, bias[None]).transpose(1, 2).flatten(2)
+        )
         return x + self.feed(x)
 
 
 class Transformer(nn.Module):
     def __init__(self, width: int = 128, layers: int = 4, heads: int = 4, dropout: float = 0.1) -> None:
         super().__init__()
-        self.chord, self.root, self.family = nn.Embedding(98, width), nn.Embedding(13, width), nn.Embedding(8, width)
+        self.chord, self.root, self.family = (nn.Embedding(98, width), nn.Embedding(13, width), nn.Embedding(8, width))
         self.source, self.target = nn.Embedding(SLOTS + 1, width), nn.Embedding(SLOTS, width)
         self.tonic, self.final = nn.Embedding(12 * 3, width), nn.Embedding(2, width)
         for embedding in self.children():
@@ -88,7 +98,7 @@ class Transformer(nn.Module):
     @torch.no_grad()
     def sample(self, key: Tensor, final: Tensor) -> Tensor:
         layers, _, heads, size = self.cache_shape
-        cache, chords = torch.empty(layers, 2, len(key), heads, SLOTS, size), [torch.full((len(key), 1), BEGIN)]
+        cache, chords = (torch.empty(layers, 2, len(key), heads, SLOTS, size), [torch.full((len(key), 1), BEGIN)])
         for slot in range(SLOTS):
             logits = self(chords[-1], ORDERS[-1][: slot + 1], key, final, cache)[:, 0]
             chords.append((logits.softmax(-1).cumsum(-1)[:, :-1] < torch.rand(len(key), 1)).sum(-1, keepdim=True))
@@ -138,7 +148,11 @@ def main() -> None:
     if not options.weights.exists():
         model = train(windows(corpus.split("train"), 4), options.seed, options.steps, options.dropout, options.decay)
         torch.save(model.state_dict(), options.weights)
-    print(json.dumps({split: evaluate(load(options.weights), windows(corpus.split(split))) for split in ("validation", "test")}))
+    print(
+        json.dumps(
+            {split: evaluate(load(options.weights), windows(corpus.split(split))) for split in ("validation", "test")}
+        )
+    )
 
 
 if __name__ == "__main__":

@@ -5,13 +5,20 @@ import numpy as np
 
 from chordnet.synthesis import tones
 
-CHORDS = {"C:maj": (48, 55, 60, 64, 67), "A:min": (45, 52, 57, 60, 64), "F:maj": (41, 53, 57, 60, 65), "G:maj": (43, 55, 59, 62, 67)}
+CHORDS = {
+    "C:maj": (48, 55, 60, 64, 67),
+    "A:min": (45, 52, 57, 60, 64),
+    "F:maj": (41, 53, 57, 60, 65),
+    "G:maj": (43, 55, 59, 62, 67),
+}
 
 
 def cadence(rate, seconds=2.0, shift=0.0):
     """The four CHORDS in turn, ``shift`` semitones away."""
     notes = [tones.Played(n * seconds, (n + 1) * seconds, p) for n, own in enumerate(CHORDS.values()) for p in own]
-    return tones.normalised(tones.mix(notes, lambda p: tones.Timbre().tone(p + shift, seconds, rate), 4 * seconds, rate))
+    return tones.normalised(
+        tones.mix(notes, lambda p: tones.Timbre().tone(p + shift, seconds, rate), 4 * seconds, rate)
+    )
 
 
 def heard(annotation, seconds=2.0):

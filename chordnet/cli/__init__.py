@@ -26,7 +26,9 @@ def say(message: object) -> None:
 
 
 def _parse(arguments: Sequence[str]) -> argparse.Namespace:
-    parser = _Parser(prog="chordnet", description="Sample, complete and score chord progressions, and name the chords in audio.")
+    parser = _Parser(
+        prog="chordnet", description="Sample, complete and score chord progressions, and name the chords in audio."
+    )
     parser.add_argument("--version", action="version", version=f"chordnet {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name in COMMANDS:

@@ -11,14 +11,18 @@ CHART_HELP = 'a file, or text such as "Dm7 G7 | Cmaj7"'
 OUTPUT_HELP = "write .mid, .wav, .musicxml, .txt, .json, .abc, .cho, .lab or a .png piano roll; may be repeated"
 
 
-def model_options(parser: argparse.ArgumentParser, key: str = "the key, like Bb or F#m (default: as written, or inferred)") -> None:
+def model_options(
+    parser: argparse.ArgumentParser, key: str = "the key, like Bb or F#m (default: as written, or inferred)"
+) -> None:
     parser.add_argument("--model", default="jazz", help="jazz (default), pop, chorale, or a checkpoint")
     parser.add_argument("--device", default="cpu", help="a torch device (default: cpu)")
     parser.add_argument("--key", help=key)
 
 
 def output_options(parser: argparse.ArgumentParser, required: bool = False) -> None:
-    parser.add_argument("-o", "--output", action="append", default=[], required=required, metavar="FILE", help=OUTPUT_HELP)
+    parser.add_argument(
+        "-o", "--output", action="append", default=[], required=required, metavar="FILE", help=OUTPUT_HELP
+    )
     parser.add_argument("--tempo", type=float, help="quarter notes a minute (default: as written, or 120)")
     parser.add_argument("--style", choices=["comping", "block"], help="how MIDI and WAV are played (default: comping)")
     parser.add_argument("--numerals", action="store_true", help="print Roman numerals")
@@ -53,7 +57,11 @@ def save(options: argparse.Namespace, result: Any, source: object = None, melody
     from chordnet import writing
 
     if options.tempo is not None:
-        result = [replace(p, tempo=options.tempo) for p in result] if isinstance(result, list) else replace(result, tempo=options.tempo)
+        result = (
+            [replace(p, tempo=options.tempo) for p in result]
+            if isinstance(result, list)
+            else replace(result, tempo=options.tempo)
+        )
     for target in [writing.check_target(path, [source]) for path in options.output]:
         first, *rest = writing.write(result, target, options.style, melody, [source])
         say(f"wrote {first}" + (f" to {rest[-1]}" if rest else ""))

@@ -12,10 +12,16 @@ def declare(parser: argparse.ArgumentParser) -> None:
     scored.add_argument("--model", help="a shipped model's name, or a checkpoint")
     scored.add_argument("--estimates", metavar="PATH", help="label files to score against those of --data")
     parser.add_argument("--data", metavar="PATH", help="charts, labelled audio or MIDI, or reference label files")
-    parser.add_argument("--corpus", choices=["starter", "irb", "irb_benchmark", "billboard", "chorales"], help="a named corpus")
+    parser.add_argument(
+        "--corpus", choices=["starter", "irb", "irb_benchmark", "billboard", "chorales"], help="a named corpus"
+    )
     parser.add_argument("--labels", metavar="PATH", help="where the audio's labels are, if not under --data")
-    parser.add_argument("--split", choices=["train", "validation", "test", "all"], help="default: test, where there are splits")
-    parser.add_argument("--vocabulary", choices=["majmin", "sevenths", "full"], help="default: the recogniser's largest")
+    parser.add_argument(
+        "--split", choices=["train", "validation", "test", "all"], help="default: test, where there are splits"
+    )
+    parser.add_argument(
+        "--vocabulary", choices=["majmin", "sevenths", "full"], help="default: the recogniser's largest"
+    )
     parser.add_argument("--plot", metavar="FILE", help="draw the confusion of chords, as .png, .svg or .pdf")
     parser.add_argument("--device", default="cpu", help="a torch device (default: cpu)")
 
@@ -49,7 +55,11 @@ def _chords(options: argparse.Namespace, model: Any) -> dict[str, Any]:
     split, pairs = options.split or ("test" if any(one.split == "test" for one in found) else "all"), {}
     for one in progress([one for one in found if split in ("all", one.split)], "Scoring"):
         try:
-            own = transcribing.recognize(one.path, model, vocabulary=options.vocabulary) if model else recordings.read_annotation(one.path)
+            own = (
+                transcribing.recognize(one.path, model, vocabulary=options.vocabulary)
+                if model
+                else recordings.read_annotation(one.path)
+            )
             pair = (one.annotation, own) if model else (own, one.annotation)
             if not pair[0]:
                 raise ChordnetError("its reference labels nothing")

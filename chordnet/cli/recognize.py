@@ -6,14 +6,24 @@ from pathlib import Path
 from chordnet.cli import common, say
 from chordnet.errors import ChordnetError
 
-FORMATS = {"lab": ".lab", "jams": ".jams", "csv": ".csv", "json": ".json", "midi": ".mid", "chart": ".txt", "html": ".html"}
+FORMATS = {
+    "lab": ".lab",
+    "jams": ".jams",
+    "csv": ".csv",
+    "json": ".json",
+    "midi": ".mid",
+    "chart": ".txt",
+    "html": ".html",
+}
 
 
 def declare(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("files", nargs="+", metavar="FILE", help="audio or MIDI files, or folders of them")
     parser.add_argument("--model", default="crf", help="crf (default), stacked, chm, chroma, or a checkpoint")
     parser.add_argument("--device", default="cpu", help="a torch device (default: cpu)")
-    parser.add_argument("-o", "--output", metavar="DIR", help="write DIR/<stem>.lab for each input, in place of printing")
+    parser.add_argument(
+        "-o", "--output", metavar="DIR", help="write DIR/<stem>.lab for each input, in place of printing"
+    )
     parser.add_argument("--format", choices=FORMATS, default="lab", help="default: lab")
     parser.add_argument("--vocabulary", choices=["majmin", "sevenths", "full"], help="default: the model's largest")
     parser.add_argument("--bpm", type=float, help="for --format chart: the tempo (default: track the beats)")
@@ -46,7 +56,7 @@ def run(options: argparse.Namespace) -> int:
     from chordnet.display.progress import progress
     from chordnet.formats import lab
 
-    inputs, model, failed, results = _inputs(options.files), transcribing.recogniser(common.load(options)), 0, []
+    inputs, model, failed, results = (_inputs(options.files), transcribing.recogniser(common.load(options)), 0, [])
     if options.format in ("midi", "html") and not options.output:
         raise ChordnetError(f"--format {options.format} needs a folder to write to; add -o DIR")
     for source in progress(list(inputs), "Recognising"):

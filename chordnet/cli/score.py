@@ -21,5 +21,10 @@ def run(options: argparse.Namespace) -> None:
 
         plots.save(plots.surprise(result), writing.check_target(options.plot, [options.chart], plots.SUFFIXES))
     chords = [{"bar": bar, **common.named(chord), "surprise": nats} for bar, chord, nats in result.surprises]
-    plain = {"key": str(result.chart.key), "log_prob": result.log_prob, "nll_per_slot": result.nll_per_slot, "chords": chords}
+    plain = {
+        "key": str(result.chart.key),
+        "log_prob": result.log_prob,
+        "nll_per_slot": result.nll_per_slot,
+        "chords": chords,
+    }
     common.report(options, lambda: plain, lambda: terminal.scored(result))

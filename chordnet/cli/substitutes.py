@@ -11,7 +11,9 @@ def declare(parser: argparse.ArgumentParser) -> None:
     common.model_options(parser)
     parser.add_argument("--bar", type=int, help="only the chords of this bar")
     parser.add_argument("--top", type=int, default=5, help="how many replacements for each chord (default: 5)")
-    parser.add_argument("--amount", type=float, help="reharmonise the whole chart, changing this share of it, from 0 to 1")
+    parser.add_argument(
+        "--amount", type=float, help="reharmonise the whole chart, changing this share of it, from 0 to 1"
+    )
     common.drawing_options(parser)
 
 
@@ -33,4 +35,6 @@ def run(options: argparse.Namespace) -> None:
         {"bar": bar, **common.named(chord), "substitutes": [one._asdict() | common.named(one.chord) for one in ranked]}
         for bar, chord, ranked in found
     ]
-    return common.report(options, lambda: {"key": key, "chords": chords}, lambda: f"key: {key}\n{terminal.substitutes(found)}")
+    return common.report(
+        options, lambda: {"key": key, "chords": chords}, lambda: f"key: {key}\n{terminal.substitutes(found)}"
+    )

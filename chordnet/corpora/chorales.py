@@ -26,12 +26,16 @@ def _progression(score: Any) -> Progression | None:
     for note in score.flatten().notes:
         for beat in range(-int(-note.offset // 1), -int(-(note.offset + note.quarterLength) // 1)):
             beats[beat] += [pitch.midi for pitch in note.pitches]
-    lines = [Fraction(0)] * bool(pickup) + [pickup + 4 * bar for bar in range(-int((pickup - int(score.highestTime)) // 4) + 1)]
+    lines = [Fraction(0)] * bool(pickup) + [
+        pickup + 4 * bar for bar in range(-int((pickup - int(score.highestTime)) // 4) + 1)
+    ]
     # The last chord rings to the end of its bar.
     changes = [(Fraction(beat), name_notes(notes)) for beat, notes in enumerate(beats) if notes]
     found = score.analyze("key")
     key = Key(parse_pitch(found.tonic.name.replace("-", "b")), found.mode == "minor")
-    return Progression(into_bars(changes, [b - a for a, b in pairwise(lines)]), key, Metre(), score.metadata.corpusFilePath)
+    return Progression(
+        into_bars(changes, [b - a for a, b in pairwise(lines)]), key, Metre(), score.metadata.corpusFilePath
+    )
 
 
 def _progressions() -> list[Progression]:
@@ -50,7 +54,9 @@ def _progressions() -> list[Progression]:
 
 def read() -> Corpus:
     """Return the chorales in 4/4, split by a hash of their names, with near-duplicates together."""
-    tunes = [Tune(progression.title.rpartition("/")[2].removesuffix(".mxl"), progression) for progression in _progressions()]
+    tunes = [
+        Tune(progression.title.rpartition("/")[2].removesuffix(".mxl"), progression) for progression in _progressions()
+    ]
     groups = duplicate_groups(tunes).tolist()
     hashes = [zlib.crc32(tunes[groups.index(group)].name.encode()) % 10 for group in groups]
     splits = [{0: "test", 1: "validation"}.get(value, "train") for value in hashes]

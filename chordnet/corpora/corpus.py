@@ -26,7 +26,9 @@ class Tune:
         size = per_bar or self.progression.metre.slots
         slots = self.slots if size == self.progression.metre.slots else self.progression.slots(size)
         length = min(len(slots), bars * size if bars else len(slots))
-        return [slots[end - length : end] for end in range(len(slots), length - 1, -(hop * size if hop else len(slots)))]
+        return [
+            slots[end - length : end] for end in range(len(slots), length - 1, -(hop * size if hop else len(slots)))
+        ]
 
     @property
     def ends_on_tonic(self) -> bool:

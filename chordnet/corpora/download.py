@@ -15,6 +15,8 @@ def fetch(url: str, sha256: str | None, name: str) -> Path:
         downloader = pooch.HTTPDownloader(timeout=20)
         return Path(pooch.retrieve(url, sha256 and f"sha256:{sha256}", name, path.parent, downloader=downloader))
     except OSError as error:
-        raise ChordnetError(f"could not download {url}; fetch it yourself and save it as {path}, or pass it with --data") from error
+        raise ChordnetError(
+            f"could not download {url}; fetch it yourself and save it as {path}, or pass it with --data"
+        ) from error
     except ValueError as error:
         raise ChordnetError(f"the download from {url} does not have the expected checksum") from error

@@ -92,7 +92,9 @@ def read_corpus(path: str | Path, gaps: bool = False) -> Corpus:
     if not tunes:
         raise ChordnetError(f"{path} holds no progressions" + (" ({}: {})".format(*skipped[0]) if skipped else ""))
     families = suffixes == {".jsonl"} and benchmark.in_families(tunes)
-    return Corpus(tuple(sorted(tunes, key=lambda tune: tune.name) if is_archive(source.name) else tunes), tuple(skipped), families)
+    return Corpus(
+        tuple(sorted(tunes, key=lambda tune: tune.name) if is_archive(source.name) else tunes), tuple(skipped), families
+    )
 
 
 def names_a_file(text: str) -> bool:

@@ -45,7 +45,13 @@ def labels_for(path: Path, candidates: Collection[Path]) -> Path | None:
         same = [_plain(a) == _plain(b) for a, b in zip(path.parts[-2::-1], other.parts[-2::-1])]
         # Isophonics has trees of keys and of sections too, with the same names.
         chords = any(part.lower().startswith("chord") for part in other.parts[-4:-1])
-        return other.parent == path.parent, other.stem == path.stem, [*same, False].index(False), chords, other.suffix.lower() == ".lab"
+        return (
+            other.parent == path.parent,
+            other.stem == path.stem,
+            [*same, False].index(False),
+            chords,
+            other.suffix.lower() == ".lab",
+        )
 
     ranked = sorted(candidates, key=likeness, reverse=True)
     if len(ranked) > 1 and likeness(ranked[0]) == likeness(ranked[1]):
@@ -54,7 +60,10 @@ def labels_for(path: Path, candidates: Collection[Path]) -> Path | None:
 
 
 def find(
-    path: str | Path, labels: str | Path | None = None, labelled: bool = True, suffixes: Collection[str] = audio.SUFFIXES
+    path: str | Path,
+    labels: str | Path | None = None,
+    labelled: bool = True,
+    suffixes: Collection[str] = audio.SUFFIXES,
 ) -> tuple[list[Recording], list[Skipped]]:
     """Return the recordings in a file or a folder, and those that were skipped, with the reasons."""
     source = existing(path)
@@ -64,23 +73,33 @@ def find(
         nearby = files_in(existing(labels)) if existing(labels).is_dir() else [existing(labels)]
     by_stem: dict[str, list[Path]] = {}
     for other in (other for other in nearby if other.suffix.lower() in LABEL_SUFFIXES):
-        by_stem.setdefault(_plain(source.stem if source.is_file() and len(nearby) == 1 else other.stem), []).append(other)
+        by_stem.setdefault(_plain(source.stem if source.is_file() and len(nearby) == 1 else other.stem), []).append(
+            other
+        )
     sounds, found, skipped = [file for file in every if file.suffix.lower() in suffixes], [], []
     beside = {file.with_suffix("") for file in sounds}
     for file in sounds:
         name = file.relative_to(root)
         try:
             # Labels that lie beside some other recording belong to that one.
-            free = [o for o in by_stem.get(_plain(file.stem), []) if o.parent == file.parent or o.with_suffix("") not in beside]
+            free = [
+                o
+                for o in by_stem.get(_plain(file.stem), [])
+                if o.parent == file.parent or o.with_suffix("") not in beside
+            ]
             own = labels_for(file, free) if labelled else None
             if labelled and not own:
                 raise ChordnetError("it has no .lab file")
             split = next((part.lower() for part in name.parts[:-1] if part.lower() in SPLITS), None)
-            found.append(Recording(name.as_posix(), file, read_annotation(own) if own else None, name.parent.as_posix(), split))
+            found.append(
+                Recording(name.as_posix(), file, read_annotation(own) if own else None, name.parent.as_posix(), split)
+            )
         except (ChordnetError, OSError) as error:
             skipped.append(Skipped(name.as_posix(), str(error)))
     if not found:
-        raise ChordnetError(f"{path} holds no labelled recordings" + (" ({}: {})".format(*skipped[0]) if skipped else ""))
+        raise ChordnetError(
+            f"{path} holds no labelled recordings" + (" ({}: {})".format(*skipped[0]) if skipped else "")
+        )
     return found, skipped
 
 

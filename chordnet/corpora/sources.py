@@ -12,7 +12,9 @@ STARTER = Path(__file__).with_name("starter.txt")
 IRB_URL = "https://raw.githubusercontent.com/shanahdt/irealb/71af0278f6d0446d447a37b95adc6a5d898ea497/iRb_v1-0.zip"
 IRB_SHA256 = "b5fb1d68b564436d3f69d0db8e104cf54685280c237a4f9e5c28d1e00fa24768"
 # GitHub builds this archive on request, so the commit pins it and a checksum cannot.
-BILLBOARD_URL = "https://github.com/boomerr1/The-McGill-Billboard-Project/archive/2234489f96e3cc69d4c000572011c7a717ed1ac5.zip"
+BILLBOARD_URL = (
+    "https://github.com/boomerr1/The-McGill-Billboard-Project/archive/2234489f96e3cc69d4c000572011c7a717ed1ac5.zip"
+)
 NAMES = ("starter", "irb", "irb_benchmark", "billboard", "chorales")
 
 

@@ -65,4 +65,6 @@ def training_split(tunes: Sequence[Tune], share: float) -> tuple[list[Tune], lis
     if validation:
         return train, validation
     marked = held_out(duplicate_groups(train), share)
-    return [t for t, m in zip(train, marked) if not m], [replace(t, split="validation") for t, m in zip(train, marked) if m]
+    return [t for t, m in zip(train, marked) if not m], [
+        replace(t, split="validation") for t, m in zip(train, marked) if m
+    ]

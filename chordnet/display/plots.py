@@ -45,13 +45,18 @@ def piano_roll(score: Score) -> Figure:
         notes = [note for note in score.notes if note.end > edges[0] and note.start < edges[-1]]
         if notes:
             starts, ends, heights, _, parts, _ = zip(*notes)
-            axes.hlines(heights, np.add(starts, 0.04), np.subtract(ends, 0.04), [_COLOURS[part % 3] for part in parts], lw=3.5)
+            axes.hlines(
+                heights, np.add(starts, 0.04), np.subtract(ends, 0.04), [_COLOURS[part % 3] for part in parts], lw=3.5
+            )
         for at, name in score.texts:
             if edges[0] <= at < edges[-1] and name != END:
                 axes.text(float(at) + 0.08, max(pitches) + 2.5, name, fontsize=8.5, parse_math=False)
         axes.set_xticks(edges[:-1], [str(first + 1 + bar) for bar in range(len(edges) - 1)])
         axes.set_yticks(range(0, 128, 12), [f"C{octave - 1}" for octave in range(11)])
-        axes.set(xlim=(edges[0], max(edges[-1], edges[0] + lines[min(per_line, len(lines) - 1)])), ylim=(min(pitches) - 2, max(pitches) + 7))
+        axes.set(
+            xlim=(edges[0], max(edges[-1], edges[0] + lines[min(per_line, len(lines) - 1)])),
+            ylim=(min(pitches) - 2, max(pitches) + 7),
+        )
         axes.grid(alpha=0.3)
     figure.suptitle(" - ".join(filter(None, [score.title, str(score.key)])), parse_math=False)
     return figure
@@ -62,7 +67,9 @@ def surprise(result: "Scored") -> Figure:
     figure = Figure((min(40, max(6, 0.3 * len(found))), 3.8), layout="constrained")
     axes, step = figure.subplots(), 1 + len(found) // 200
     axes.bar(range(len(found)), [one.nats for one in found], color=[_COLOURS[one.bar % 2] for one in found])
-    axes.set_xticks(range(0, len(found), step), [f"{one.chord}  {one.bar}" for one in found[::step]], rotation=90, fontsize=8)
+    axes.set_xticks(
+        range(0, len(found), step), [f"{one.chord}  {one.bar}" for one in found[::step]], rotation=90, fontsize=8
+    )
     axes.set(ylabel="surprise (nats)", xlabel="chord and bar", xlim=(-1, len(found)))
     axes.set_title(f"{result.chart.title} in {result.chart.key}".removeprefix(" in "), parse_math=False)
     return figure
@@ -72,7 +79,10 @@ def confusion(seconds: np.ndarray, names: Sequence[str]) -> Figure:
     """Draw the share of each true chord's time that went to each estimate."""
     figure = Figure((8, 7), layout="constrained")
     axes = figure.subplots()
-    figure.colorbar(axes.imshow(seconds / seconds.sum(1, keepdims=True).clip(1e-9), cmap="Blues", vmin=0, vmax=1), label="share of time")
+    figure.colorbar(
+        axes.imshow(seconds / seconds.sum(1, keepdims=True).clip(1e-9), cmap="Blues", vmin=0, vmax=1),
+        label="share of time",
+    )
     axes.set_xticks(range(len(names)), names, rotation=90)
     axes.set_yticks(range(len(names)), names)
     axes.set(xlabel="estimate", ylabel="reference")
@@ -82,15 +92,29 @@ def confusion(seconds: np.ndarray, names: Sequence[str]) -> Figure:
 def parts(chm: "Chm", spectrum: np.ndarray, activations: Sequence[np.ndarray], seconds: float) -> Figure:
     """Draw each layer's parts as the partials that they are made of, beside their activations [time, part, bin]."""
     figure = Figure((13, 3 * (1 + len(activations))), layout="constrained")
-    grid, per_semitone = figure.subplots(1 + len(activations), 2, width_ratios=[1, 2]), chm.bins_per_octave / 12
+    grid, per_semitone = (figure.subplots(1 + len(activations), 2, width_ratios=[1, 2]), chm.bins_per_octave / 12)
     grid[0, 0].axis("off")
-    pictures = [("A0", spectrum), *((f"Lr{depth}, strongest part", layer.max(1)) for depth, layer in enumerate(activations))]
+    pictures = [
+        ("A0", spectrum),
+        *((f"Lr{depth}, strongest part", layer.max(1)) for depth, layer in enumerate(activations)),
+    ]
     for axes, (title, picture) in zip(grid[:, 1], pictures):
-        axes.imshow(picture.T, aspect="auto", origin="lower", cmap="magma", extent=(0, seconds, 0, picture.shape[1] / per_semitone))
+        axes.imshow(
+            picture.T,
+            aspect="auto",
+            origin="lower",
+            cmap="magma",
+            extent=(0, seconds, 0, picture.shape[1] / per_semitone),
+        )
         axes.set(title=title, xlabel="seconds", ylabel="semitones above the lowest bin")
     for depth, (axes, layer) in enumerate(zip(grid[1:, 0], chm.partials())):
         for number, offsets in enumerate(layer):
             axes.plot(np.divide(offsets, per_semitone), [number] * len(offsets), "o-", color=_COLOURS[0], lw=0.7)
-        axes.set(title=f"Lr{depth} parts", xlabel="semitones above the part's location", ylabel="part", yticks=range(0, len(layer), 2))
+        axes.set(
+            title=f"Lr{depth} parts",
+            xlabel="semitones above the part's location",
+            ylabel="part",
+            yticks=range(0, len(layer), 2),
+        )
         axes.grid(alpha=0.3)
     return figure

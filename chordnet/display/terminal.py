@@ -26,7 +26,9 @@ def table(rows: Sequence[Mapping[str, Any]]) -> str:
     lines = [[name.replace("_", " ") for name in names], *([_cell(row.get(name)) for name in names] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*lines)]
     pads = [str.ljust if isinstance(rows[0][name], str) else str.rjust for name in names]
-    return "\n".join("  ".join(pad(cell, width) for pad, cell, width in zip(pads, line, widths)).rstrip() for line in lines)
+    return "\n".join(
+        "  ".join(pad(cell, width) for pad, cell, width in zip(pads, line, widths)).rstrip() for line in lines
+    )
 
 
 def figures(metrics: Mapping[str, Any]) -> str:
@@ -52,7 +54,13 @@ def substitutes(found: Sequence["Substitutes"]) -> str:
 def scored(result: "Scored") -> str:
     key = result.chart.tonality
     rows = [
-        {"bar": bar, "chord": str(chord), "numeral": key.numeral(chord), "surprise": nats, "": "#" * min(40, round(2 * nats))}
+        {
+            "bar": bar,
+            "chord": str(chord),
+            "numeral": key.numeral(chord),
+            "surprise": nats,
+            "": "#" * min(40, round(2 * nats)),
+        }
         for bar, chord, nats in result.surprises
     ]
     return f"{table(rows)}\n\nIn {key}: log-probability {result.log_prob:.2f}, {result.nll_per_slot:.2f} nats a slot"

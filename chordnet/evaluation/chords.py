@@ -22,7 +22,9 @@ def compare(reference: Annotation, estimate: Annotation) -> dict[str, float]:
     if not len(reference):
         raise ChordnetError("the reference labels nothing")
     start, end = reference.segments[0].start, reference.end
-    inside = [s._replace(start=max(s.start, start), end=min(s.end, end)) for s in estimate if s.end > start and s.start < end]
+    inside = [
+        s._replace(start=max(s.start, start), end=min(s.end, end)) for s in estimate if s.end > start and s.start < end
+    ]
     estimate = Annotation(tuple(inside) or (Segment(start, end, NO_CHORD),))
     arguments = [part for one in (reference, estimate) for part in (one.intervals, [segment.label for segment in one])]
     with warnings.catch_warnings(action="ignore"):  # It warns of a track with no chord that a score can judge.
@@ -34,9 +36,13 @@ def summarise(pairs: Pairs) -> dict[str, Any]:
     tracks: list[dict[str, Any]] = []
     for name, (reference, estimate) in pairs.items():
         scores = compare(reference, estimate)
-        tracks.append({"track": name, "seconds": reference.end - reference.segments[0].start, **{k: scores[k] for k in HEADLINES}})
+        tracks.append(
+            {"track": name, "seconds": reference.end - reference.segments[0].start, **{k: scores[k] for k in HEADLINES}}
+        )
     seconds = [track["seconds"] for track in tracks]
-    return {"tracks": tracks} | {name: float(np.average([t[name] for t in tracks], weights=seconds)) for name in HEADLINES}
+    return {"tracks": tracks} | {
+        name: float(np.average([t[name] for t in tracks], weights=seconds)) for name in HEADLINES
+    }
 
 
 def confusion(pairs: Pairs) -> np.ndarray:
@@ -44,6 +50,8 @@ def confusion(pairs: Pairs) -> np.ndarray:
     seconds = np.zeros((25, 25))
     for reference, estimate in pairs.values():
         edges = np.union1d(reference.intervals, estimate.intervals)
-        true, found = (labels.frame_labels(one, (edges[1:] + edges[:-1]) / 2, "majmin") for one in (reference, estimate))
+        true, found = (
+            labels.frame_labels(one, (edges[1:] + edges[:-1]) / 2, "majmin") for one in (reference, estimate)
+        )
         np.add.at(seconds, (true[true >= 0], found[true >= 0]), np.diff(edges)[true >= 0])
     return seconds

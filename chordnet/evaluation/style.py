@@ -42,7 +42,10 @@ def change_rate(rows: Rows) -> float:
 def two_fives(rows: Rows) -> float:
     """Return the ii-V pairs, in any key, in an average row."""
     return fmean(
-        sum(a.family in ("min7", "hdim7") and b.family == "7" and _falls_a_fifth(a, b) for a, b in pairwise(_changes(row)))
+        sum(
+            a.family in ("min7", "hdim7") and b.family == "7" and _falls_a_fifth(a, b)
+            for a, b in pairwise(_changes(row))
+        )
         for row in rows
     )
 
@@ -50,5 +53,6 @@ def two_fives(rows: Rows) -> float:
 def cadences(rows: Rows) -> float:
     """Return the V7-I cadences in the home key in an average row."""
     return fmean(
-        sum(a.family == "7" and _is_tonic(b) and _falls_a_fifth(a, b) for a, b in pairwise(_changes(row))) for row in rows
+        sum(a.family == "7" and _is_tonic(b) and _falls_a_fifth(a, b) for a, b in pairwise(_changes(row)))
+        for row in rows
     )

@@ -21,7 +21,19 @@ _TOKEN = re.compile(
     r"|\((?P<tuplet>[2-9](?::[1-9]?){0,2})|(?P<broken><{1,3}|>{1,3})|(?P<sign>[SO&])"
 )
 # Each mode's signature beside the major key on the same tonic, in fifths.
-_MODES = {"": 0, "maj": 0, "ion": 0, "m": -3, "min": -3, "aeo": -3, "mix": -1, "dor": -2, "phr": -4, "lyd": 1, "loc": -5}
+_MODES = {
+    "": 0,
+    "maj": 0,
+    "ion": 0,
+    "m": -3,
+    "min": -3,
+    "aeo": -3,
+    "mix": -1,
+    "dor": -2,
+    "phr": -4,
+    "lyd": 1,
+    "loc": -5,
+}
 _ACCIDENTALS = {"^": 1, "^^": 2, "_": -1, "__": -2, "=": 0}
 _MARKS = {"S": "segno", "O": "coda", "dacapo": "D.C.", "dacoda": "to coda"}
 
@@ -52,7 +64,9 @@ class _Tune:
         elif not self.listening:
             return
         elif name == "M" and value.lower() not in ("", "none"):
-            self.measure.metre = Metre.parse(re.sub(r"\(?(\d\d?(?:\+\d\d?)+)\)?", lambda m: str(sum(map(int, m[1].split("+")))), value))
+            self.measure.metre = Metre.parse(
+                re.sub(r"\(?(\d\d?(?:\+\d\d?)+)\)?", lambda m: str(sum(map(int, m[1].split("+")))), value)
+            )
         elif name == "L" and re.fullmatch(_LENGTH, value):
             self.unit = 4 * _length(value)
         elif name == "Q" and (tempo := re.search(r"(?:(\d/\d\d?)\s*=\s*)?([1-9]\d{1,2})\s*(?:\"|$)", value)):
@@ -65,7 +79,9 @@ class _Tune:
                 self.sheet.key = self.sheet.key or Key.parse(key[1] + "m" * (shift < -1))
 
     def _pitch(self, accidental: str | None, letter: str, octaves: str) -> int:
-        natural = 60 + pitch_class(parse_pitch(letter)) + 12 * (letter.islower() + octaves.count("'") - octaves.count(","))
+        natural = (
+            60 + pitch_class(parse_pitch(letter)) + 12 * (letter.islower() + octaves.count("'") - octaves.count(","))
+        )
         if accidental:
             self.altered[natural] = _ACCIDENTALS[accidental]
         return (natural + self.altered.get(natural, (self.signature + 5 - parse_pitch(letter)) // 7)) % 128
@@ -77,16 +93,22 @@ class _Tune:
                 self.bar_line("|")
             self.measure.beats = self.measure.metre.beats
             return
-        length = (self.unit or Fraction(1, 2)) * _length(notes[0][3]) * factor * (self.scales.pop() if self.scales else 1)
+        length = (
+            (self.unit or Fraction(1, 2)) * _length(notes[0][3]) * factor * (self.scales.pop() if self.scales else 1)
+        )
         start, self.last = self.measure.beats, (length, len(self.measure.notes))
-        self.measure.notes += [Note(float(start), float(start + length), self._pitch(*note[:3])) for note in notes if note[1] not in "xzXZ"]
+        self.measure.notes += [
+            Note(float(start), float(start + length), self._pitch(*note[:3])) for note in notes if note[1] not in "xzXZ"
+        ]
         self.measure.beats += length
 
     def broken(self, arrows: str) -> None:
         """``a>b`` dots the first note and halves the second."""
-        (length, first), change = self.last, (1 - Fraction(1, 2 ** len(arrows))) * (1 if arrows[0] == ">" else -1)
+        (length, first), change = (self.last, (1 - Fraction(1, 2 ** len(arrows))) * (1 if arrows[0] == ">" else -1))
         self.measure.beats += length * change if self.measure.beats >= length else 0
-        self.measure.notes[first:] = [note._replace(end=float(self.measure.beats)) for note in self.measure.notes[first:]]
+        self.measure.notes[first:] = [
+            note._replace(end=float(self.measure.beats)) for note in self.measure.notes[first:]
+        ]
         self.scales[-1:] = [(1 - change) * (self.scales[-1] if self.scales else 1)]
 
     def bar_line(self, line: str) -> None:
@@ -127,7 +149,9 @@ class _Tune:
                 self.play(_NOTE.findall(token["note"] or token["stack"]), _length(token["stack_length"] or ""))
             elif token["ending"] and not self.measure.beats:
                 ranges = [part.split("-") for part in token["ending"].split(",")]
-                self.measure.signs.endings = frozenset(n for part in ranges for n in range(int(part[0]), int(part[-1]) + 1))
+                self.measure.signs.endings = frozenset(
+                    n for part in ranges for n in range(int(part[0]), int(part[-1]) + 1)
+                )
             elif token["tuplet"]:
                 count, time, notes = (*token["tuplet"].split(":"), "", "")[:3]
                 usual = 3 if count in "248" or (count in "579" and self.measure.metre.pulse > 1) else 2
@@ -165,11 +189,16 @@ def read(text: str) -> list[Progression]:
 
 def write(progression: Progression) -> str:
     """Write chord symbols over rests."""
-    key, metre, bars = str(progression.tonality).replace(" major", "").replace(" minor", "m"), progression.metre, []
+    key, metre, bars = (str(progression.tonality).replace(" major", "").replace(" minor", "m"), progression.metre, [])
     for number, bar in enumerate(progression.bars):
         own = progression.metre.fitted(bar_beats(bar)) if number else metre
-        bars.append(f"[M:{own}] " * (own != metre) + " ".join(f'"{write_symbol(chord)}"z{beats}' for chord, beats in bar))
+        bars.append(
+            f"[M:{own}] " * (own != metre) + " ".join(f'"{write_symbol(chord)}"z{beats}' for chord, beats in bar)
+        )
         metre = own
     lines = ["X:1", "T:" + " ".join(progression.title.split()).replace("%", r"\%"), f"M:{progression.metre}", "L:1/4"]
     lines += [f"Q:1/4={progression.tempo:.0f}"] if progression.tempo else []
-    return "\n".join([*lines, f"K:{key}", *(" | ".join(bars[at : at + 4]) + " |" for at in range(0, len(bars), 4))]) + "]\n"
+    return (
+        "\n".join([*lines, f"K:{key}", *(" | ".join(bars[at : at + 4]) + " |" for at in range(0, len(bars), 4))])
+        + "]\n"
+    )

@@ -50,7 +50,9 @@ def read(text: str, home_key: bool = False) -> list[Progression]:
                 raise ChordnetError(f"more than {MAX_BARS:,} bars")
             bars += phrase * times
             metres += [metre] * len(phrase)
-    progression = Progression(tuple(bars), None, max(metres or [metre], key=metres.count), headers(text).get("title", ""))
+    progression = Progression(
+        tuple(bars), None, max(metres or [metre], key=metres.count), headers(text).get("title", "")
+    )
     if not tonics:
         return [progression]
     # The files name no mode, so go by the third of the tonic chords.

@@ -104,7 +104,9 @@ class Grid:
 
 
 def is_section(text: str) -> bool:
-    return bool(re.fullmatch(r"(?i)(intro|verse|(pre-?)?chorus|bridge|coda|outro|solo|interlude|head|ending|tag)\s*\d*", text))
+    return bool(
+        re.fullmatch(r"(?i)(intro|verse|(pre-?)?chorus|bridge|coda|outro|solo|interlude|head|ending|tag)\s*\d*", text)
+    )
 
 
 def _cells(line: str) -> list[str]:
@@ -157,7 +159,9 @@ class _Tune:
     def finished(self) -> Progression:
         if not self.grid.bars and "title" in self.headers:
             raise ChordnetError(f"there are no chords in or after {self.headers['title'][:60]!r}")
-        return Progression(self.grid.played(), self.key, self.metre or Metre(), self.headers.get("title", ""), self.tempo)
+        return Progression(
+            self.grid.played(), self.key, self.metre or Metre(), self.headers.get("title", ""), self.tempo
+        )
 
 
 def read(text: str) -> list[Progression]:
@@ -201,7 +205,9 @@ def rows(cells: list[str], per_line: int = 4) -> Iterator[str]:
     """Lay out bars in aligned lines."""
     widths = [max(map(len, cells[column::per_line])) for column in range(min(per_line, len(cells)))]
     for start in range(0, len(cells), per_line):
-        yield "| " + " | ".join(cell.ljust(width) for cell, width in zip(cells[start : start + per_line], widths)) + " |"
+        yield (
+            "| " + " | ".join(cell.ljust(width) for cell, width in zip(cells[start : start + per_line], widths)) + " |"
+        )
 
 
 def write(progression: Progression, numerals: bool = False) -> str:

@@ -94,7 +94,9 @@ class _Song:
             key = Key.parse(str(Key(key.tonic + shift, key.minor))) if key and not index else key
         tempo = re.match(r"\d+(\.\d+)?", self.meta.get("tempo", ""))
         metre = Metre.parse(self.meta.get("time", "4/4"))
-        progression = Progression(self.grid.played(), key, metre, self.meta.get("title", ""), float(tempo[0]) if tempo else None)
+        progression = Progression(
+            self.grid.played(), key, metre, self.meta.get("title", ""), float(tempo[0]) if tempo else None
+        )
         if self.unbarred:
             warnings.warn("chords over lyrics have no bars, so each was given one bar", ChordnetWarning, stacklevel=3)
         return progression
@@ -115,8 +117,18 @@ def read(text: str) -> list[Progression]:
 
 def write(progression: Progression) -> str:
     """Write one grid."""
-    key, metre = progression.key and str(progression.key).replace(" major", "").replace(" minor", "m"), progression.metre
-    meta = {"title": " ".join(progression.title.split()), "key": key, "time": metre, "tempo": progression.tempo and f"{progression.tempo:g}"}
-    cells = [chart.bar_text(bar, metre, [write_symbol(held.chord) for held in bar], dotted=True) for bar in progression.bars]
+    key, metre = (
+        progression.key and str(progression.key).replace(" major", "").replace(" minor", "m"),
+        progression.metre,
+    )
+    meta = {
+        "title": " ".join(progression.title.split()),
+        "key": key,
+        "time": metre,
+        "tempo": progression.tempo and f"{progression.tempo:g}",
+    }
+    cells = [
+        chart.bar_text(bar, metre, [write_symbol(held.chord) for held in bar], dotted=True) for bar in progression.bars
+    ]
     lines = [f"{{{name}: {value}}}" for name, value in meta.items() if value]
     return "\n".join([*lines, f"{{start_of_grid 4x{metre.top}}}", *chart.rows(cells), "{end_of_grid}"]) + "\n"

@@ -18,7 +18,9 @@ def read(text: str) -> Annotation:
         rows = [(float(row["time"]), float(row["duration"]), str(row["value"])) for row in data]
     except (KeyError, TypeError, ValueError, StopIteration) as error:
         raise ChordnetError("not a JAMS file with a chord annotation") from error
-    return Annotation.tidied(Segment(at, at + length, None if name == "X" else parse_chord(name)) for at, length, name in rows)
+    return Annotation.tidied(
+        Segment(at, at + length, None if name == "X" else parse_chord(name)) for at, length, name in rows
+    )
 
 
 def write(annotation: Annotation) -> str:

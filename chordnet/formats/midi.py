@@ -91,7 +91,10 @@ def write(score: Score, programs: Sequence[int] = (0, 32, 73)) -> bytes:
     file, beat = pretty_midi.PrettyMIDI(resolution=480, initial_tempo=tempo), 60 / tempo
     file.time_signature_changes = [pretty_midi.TimeSignature(*metre, float(at) * beat) for at, metre in score.metres]
     file.text_events = [pretty_midi.Text(text.encode().decode("latin1"), float(at) * beat) for at, text in score.texts]
-    file.instruments = [pretty_midi.Instrument(program) for program in programs[: 1 + max((note.part for note in score.notes), default=0)]]
+    file.instruments = [
+        pretty_midi.Instrument(program)
+        for program in programs[: 1 + max((note.part for note in score.notes), default=0)]
+    ]
     for note in score.notes:
         played = pretty_midi.Note(note.velocity, int(np.clip(note.pitch, 0, 127)), note.start * beat, note.end * beat)
         file.instruments[note.part].notes.append(played)

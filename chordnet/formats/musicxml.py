@@ -13,7 +13,16 @@ from chordnet.errors import ChordnetError, located
 from chordnet.theory.chord import NO_CHORD, Chord
 from chordnet.theory.key import Key
 from chordnet.theory.notes import Note
-from chordnet.theory.pitch import accidentals, degree_number, degree_of_fifths, in_order, parse_pitch, pitch_class, pitch_name, sharps
+from chordnet.theory.pitch import (
+    accidentals,
+    degree_number,
+    degree_of_fifths,
+    in_order,
+    parse_pitch,
+    pitch_class,
+    pitch_name,
+    sharps,
+)
 from chordnet.theory.progression import Metre, Progression, bar_beats
 from chordnet.theory.sheet import Measure, Sheet
 from chordnet.theory.symbols import parse_quality, plain_glyphs, write_quality
@@ -24,12 +33,28 @@ _SUFFIXES = {
     **{"minor-seventh": "m7", "diminished-seventh": "dim7", "augmented-seventh": "7#5", "half-diminished": "m7b5"},
     **{"major-minor": "m(maj7)", "major-sixth": "6", "minor-sixth": "m6", "dominant-ninth": "9", "major-ninth": "maj9"},
     **{"minor-ninth": "m9", "dominant-11th": "11", "major-11th": "maj11", "minor-11th": "m11", "dominant-13th": "13"},
-    **{"major-13th": "maj13", "minor-13th": "m13", "suspended-second": "sus2", "suspended-fourth": "sus4", "power": "5"},
+    **{
+        "major-13th": "maj13",
+        "minor-13th": "m13",
+        "suspended-second": "sus2",
+        "suspended-fourth": "sus4",
+        "power": "5",
+    },
 }
 _KINDS = {kind: degrees for kind, suffix in _SUFFIXES.items() if (degrees := parse_quality(suffix))}
 # Kinds that are not in the standard, or that name a function, but that programs write.
-_OTHER_SUFFIXES = {"dominant-seventh": "7", "augmented-ninth": "9#5", "minor-major": "m(maj7)", "minor-major-seventh": "m(maj7)"}
-_OTHER_SUFFIXES |= {"half-diminished-seventh": "m7b5", "suspended-fourth-seventh": "7sus4", "maj69": "69", "pedal": "5(no5)"}
+_OTHER_SUFFIXES = {
+    "dominant-seventh": "7",
+    "augmented-ninth": "9#5",
+    "minor-major": "m(maj7)",
+    "minor-major-seventh": "m(maj7)",
+}
+_OTHER_SUFFIXES |= {
+    "half-diminished-seventh": "m7b5",
+    "suspended-fourth-seventh": "7sus4",
+    "maj69": "69",
+    "pedal": "5(no5)",
+}
 _OTHER_SUFFIXES |= {"Neapolitan": "", "Italian": "7(no5)", "French": "7b5", "German": "7", "Tristan": "m7b5"}
 
 
@@ -41,12 +66,14 @@ def _number(element: Element, path: str, default: str = "0") -> Fraction:
 
 
 def _pitch(element: Element, prefix: str) -> int:
-    return parse_pitch((element.findtext(f"{prefix}step") or "").strip()) + 7 * round(_number(element, f"{prefix}alter"))
+    return parse_pitch((element.findtext(f"{prefix}step") or "").strip()) + 7 * round(
+        _number(element, f"{prefix}alter")
+    )
 
 
 def _changed(degrees: frozenset[str], degree: Element) -> frozenset[str]:
     number, alter = int(_number(degree, "degree-value")), int(_number(degree, "degree-alter"))
-    action, same = (degree.findtext("degree-type") or "").strip(), {d for d in degrees if degree_number(d) == number}
+    action, same = ((degree.findtext("degree-type") or "").strip(), {d for d in degrees if degree_number(d) == number})
     # An added seventh is measured from the dominant's, though some programs flatten it again. An altered degree
     # is measured from the chord's own, though some programs repeat a flat that the kind already has.
     steps = max(-1, alter - 1) if number == 7 else alter
@@ -64,7 +91,9 @@ def _chord(harmony: Element) -> Chord:
         return NO_CHORD
     if harmony.find("root") is None:
         raise ChordnetError("a chord is given by its function, and has no root")
-    degrees = _KINDS.get(name) or parse_quality(_OTHER_SUFFIXES.get(name, plain_glyphs(shown if name in ("", "other") else name)))
+    degrees = _KINDS.get(name) or parse_quality(
+        _OTHER_SUFFIXES.get(name, plain_glyphs(shown if name in ("", "other") else name))
+    )
     changes = harmony.findall("degree")
     degrees = frozenset({"1"}) if name == "other" and changes and not (shown and degrees) else degrees
     if not degrees:
@@ -93,7 +122,9 @@ class _Part:
             self.metre = Metre.parse(f"{top}/{element.findtext('time/beat-type')}")
         if element.find("key/fifths") is not None and not self.sheet.key:
             minor = (element.findtext("key/mode") or "").strip() in ("minor", "aeolian")
-            self.sheet.key = Key.parse(str(Key(max(-7, min(7, int(_number(element, "key/fifths")))) + 3 * minor, minor)))
+            self.sheet.key = Key.parse(
+                str(Key(max(-7, min(7, int(_number(element, "key/fifths")))) + 3 * minor, minor))
+            )
         for repeat in element.iter("measure-repeat"):
             self.repeating = int(_number(repeat, ".", "1")) if repeat.get("type") == "start" else 0
 
@@ -106,7 +137,10 @@ class _Part:
                 signs.times = max(2, int(times)) if re.fullmatch(r"\d{1,6}", times := mark.get("times", "")) else 2
             elif mark.tag == "ending":
                 numbers = frozenset(map(int, re.findall(r"\d{1,2}", mark.get("number", ""))))
-                signs.endings, self.endings = signs.endings or numbers, numbers if mark.get("type") == "start" else frozenset()
+                signs.endings, self.endings = (
+                    signs.endings or numbers,
+                    numbers if mark.get("type") == "start" else frozenset(),
+                )
             elif mark.tag in ("words", "segno", "coda"):
                 signs.read_words(mark.text or "" if mark.tag == "words" else mark.tag)
             elif mark.tag == "sound":
@@ -132,7 +166,9 @@ class _Part:
                 slashed = child.findtext("notehead") == "slash" or child.find("cue") is not None
                 if child.find("pitch") is not None and length > 0 and not slashed:
                     letter = pitch_class(parse_pitch((child.findtext("pitch/step") or "").strip()))
-                    pitch = letter + round(_number(child, "pitch/alter")) + 12 * (int(_number(child, "pitch/octave")) + 1)
+                    pitch = (
+                        letter + round(_number(child, "pitch/alter")) + 12 * (int(_number(child, "pitch/octave")) + 1)
+                    )
                     measure.notes.append(Note(float(start), float(start + length), pitch % 128, part=self.number))
             else:
                 self._signs(child, measure)
@@ -150,7 +186,11 @@ def _spread(chords: list[tuple[Fraction, Chord]], beats: Fraction) -> list[tuple
     for at, chord in sorted(chords, key=lambda change: change[0]):
         groups.setdefault(at, []).append(chord)
     stops = [*list(groups)[1:], beats]
-    return [(at + n * (stop - at) / len(own), c) for (at, own), stop in zip(groups.items(), stops) for n, c in enumerate(own)]
+    return [
+        (at + n * (stop - at) / len(own), c)
+        for (at, own), stop in zip(groups.items(), stops)
+        for n, c in enumerate(own)
+    ]
 
 
 def _document(content: bytes) -> Element:
@@ -158,7 +198,9 @@ def _document(content: bytes) -> Element:
         if content.startswith(b"PK"):
             with zipfile.ZipFile(io.BytesIO(content)) as archive:
                 # The container names the score, but is often not well-formed, as when a title has an ampersand.
-                scores = [one for one in archive.infolist() if re.fullmatch(r"(?!META-INF/|__MACOSX/).*xml", one.filename)]
+                scores = [
+                    one for one in archive.infolist() if re.fullmatch(r"(?!META-INF/|__MACOSX/).*xml", one.filename)
+                ]
                 score = min(scores, key=lambda one: (one.filename.count("/"), -one.file_size))
                 if score.file_size > _MAX_BYTES:
                     raise ChordnetError(f"the score inside is larger than {_MAX_BYTES >> 20} MB")
@@ -166,7 +208,15 @@ def _document(content: bytes) -> Element:
         return ElementTree.fromstring(content.lstrip())
     except ChordnetError:
         raise
-    except (ElementTree.ParseError, zipfile.BadZipFile, zlib.error, LookupError, ValueError, RuntimeError, EOFError) as error:
+    except (
+        ElementTree.ParseError,
+        zipfile.BadZipFile,
+        zlib.error,
+        LookupError,
+        ValueError,
+        RuntimeError,
+        EOFError,
+    ) as error:
         raise ChordnetError(f"not readable MusicXML ({error})") from error
 
 
@@ -196,15 +246,25 @@ def _write_chord(measure: Element, chord: Chord) -> None:
     _add(harmony, "root", root_step=root[0], root_alter=sharps(root[1:]))
     # Programs disagree on what an added seventh is, so take a kind that has the right one.
     sevenths = chord.degrees & {"7", "b7", "bb7"}
-    kind = min(_KINDS, key=lambda k: (len(sevenths - _KINDS[k]), 1.5 * len(_KINDS[k] - chord.degrees) + len(chord.degrees - _KINDS[k])))
+    kind = min(
+        _KINDS,
+        key=lambda k: (
+            len(sevenths - _KINDS[k]),
+            1.5 * len(_KINDS[k] - chord.degrees) + len(chord.degrees - _KINDS[k]),
+        ),
+    )
     SubElement(harmony, "kind", text=write_quality(chord.degrees) if chord else "N.C.").text = kind if chord else "none"
     if chord.bass != "1":
         _add(harmony, "bass", bass_step=bass[0], bass_alter=sharps(bass[1:]))
-    for action, degrees in (("subtract", _KINDS[kind] - chord.degrees), ("add", chord.degrees - _KINDS[kind])) if chord else ():
+    for action, degrees in (
+        (("subtract", _KINDS[kind] - chord.degrees), ("add", chord.degrees - _KINDS[kind])) if chord else ()
+    ):
         for degree in in_order(degrees):
             alter = 0 if action == "subtract" else sharps(degree) + (degree_number(degree) == 7)
             # The kind's text already shows these.
-            _add(harmony, "degree", degree_value=degree_number(degree), degree_alter=alter, degree_type=action).set("print-object", "no")
+            _add(harmony, "degree", degree_value=degree_number(degree), degree_alter=alter, degree_type=action).set(
+                "print-object", "no"
+            )
 
 
 def write(progression: Progression) -> str:
@@ -212,11 +272,13 @@ def write(progression: Progression) -> str:
     root, key = Element("score-partwise", version="4.0"), progression.tonality
     _add(root, "work", work_title=re.sub(r"[\x00-\x1f]", " ", progression.title))
     _add(SubElement(root, "part-list"), "score-part", part_name="Chords").set("id", "P1")
-    part, divisions = SubElement(root, "part", id="P1"), lcm(*(held.beats.denominator for held in progression.chords))
-    metre, has_pickup = None, bar_beats(progression.bars[0]) < progression.metre.beats and len(progression.bars) > 1
+    part, divisions = (SubElement(root, "part", id="P1"), lcm(*(held.beats.denominator for held in progression.chords)))
+    metre, has_pickup = (None, bar_beats(progression.bars[0]) < progression.metre.beats and len(progression.bars) > 1)
     for index, bar in enumerate(progression.bars):
         is_pickup = has_pickup and not index
-        measure = SubElement(part, "measure", {"number": str(index + 1 - has_pickup)} | ({"implicit": "yes"} if is_pickup else {}))
+        measure = SubElement(
+            part, "measure", {"number": str(index + 1 - has_pickup)} | ({"implicit": "yes"} if is_pickup else {})
+        )
         own = progression.metre if is_pickup else progression.metre.fitted(bar_beats(bar))
         if own != metre:
             attributes, metre = _add(measure, "attributes", divisions=divisions), own
@@ -236,6 +298,9 @@ def write_compressed(progression: Progression) -> bytes:
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("mimetype", "application/vnd.recordare.musicxml", zipfile.ZIP_STORED)
-        archive.writestr("META-INF/container.xml", '<container><rootfiles><rootfile full-path="score.musicxml"/></rootfiles></container>')
+        archive.writestr(
+            "META-INF/container.xml",
+            '<container><rootfiles><rootfile full-path="score.musicxml"/></rootfiles></container>',
+        )
         archive.writestr("score.musicxml", write(progression))
     return buffer.getvalue()

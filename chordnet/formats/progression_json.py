@@ -15,7 +15,7 @@ from chordnet.theory.progression import Held, Metre, Progression
 
 def to_plain(progression: Progression) -> dict[str, Any]:
     bars = progression.bars
-    plain = {
+    plain: dict[str, Any] = {
         "title": progression.title,
         "key": progression.key and str(progression.key),
         "metre": str(progression.metre),

@@ -37,8 +37,9 @@ Pointer = Any
 Array = np.ndarray
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 _kernel = njit(**_OPTIONS, nogil=True, cache=True)
-_part = njit(**_OPTIONS, no_cpython_wrapper=True)
-_inline = njit(**_OPTIONS, no_cpython_wrapper=True, forceinline=True)
+_INNER = _OPTIONS | {"no_cpython_wrapper": True}
+_part = njit(**_INNER)
+_inline = njit(**_INNER, forceinline=True)
 
 
 @_inline
@@ -52,9 +53,7 @@ def _join(best: bool, a: Any, b: Any) -> Any:
 
 
 @_inline
-def _product(
-    best: bool, add: bool, left: Pointer, right: Pointer, out: Pointer, shape: Any, strides: Any
-) -> None:
+def _product(best: bool, add: bool, left: Pointer, right: Pointer, out: Pointer, shape: Any, strides: Any) -> None:
     """Set ``out`` [rows, width] to ``left`` [rows, depth] times ``right`` [depth, width], or add that to it."""
     rows, depth, width = shape
     row_step, inner_step, panel_step, depth_step = strides
@@ -166,7 +165,7 @@ def _clear(values: Pointer, width: int) -> None:
 
 
 @_kernel
-def misalignment(array: Array) -> int:
+def misalignment(array: Array) -> np.int64:
     """Return the bytes from the start of an array to the next cache line."""
     return -np.int64(array.ctypes.data) % BYTES
 
@@ -262,7 +261,7 @@ def _smooth_tile(chain: Any, first: int, rows: int, weights: Array, unsafe: Arra
             _step(False, dense, ahead(ratios, now + stride), table, pulled, (rows, states, width))
         for row in range(rows):
             message, ratio = ahead(filtered, now + row * width), ahead(ratios, now + row * width)
-            marginal, to = ahead(pulled, row * width), ahead(address(out), ((first + row) * time + slot) * states)
+            marginal, to = (ahead(pulled, row * width), ahead(address(out), ((first + row) * time + slot) * states))
             if slot >= lengths[first + row] or unsafe[first + row]:
                 _clear(message, width)
                 _clear(ratio, width)

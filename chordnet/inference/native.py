@@ -99,7 +99,9 @@ class Native:
         found: dict[str, np.ndarray] = {"score": scores}
         drawing = smoothing = None
         if self.best or problem.uniforms is not None:
-            found["paths"] = np.empty((batch, 1 if problem.uniforms is None else problem.uniforms.shape[1], time), np.int64)
+            found["paths"] = np.empty(
+                (batch, 1 if problem.uniforms is None else problem.uniforms.shape[1], time), np.int64
+            )
         if problem.uniforms is not None:
             drawing = (_array(problem.uniforms), found["paths"])
         if problem.marginals:

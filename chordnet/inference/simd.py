@@ -10,11 +10,12 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
 BYTES = 64
+intrinsic: Any = extending.intrinsic  # Its stubs keep the typing context, which callers do not pass.
 _I32 = ir.IntType(32)
 
 

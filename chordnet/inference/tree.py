@@ -295,7 +295,9 @@ def log_likelihood(tree: Tree, evidence: Evidence, lengths: Lengths = None) -> F
 def expected_counts(tree: Tree, evidence: Evidence, lengths: Lengths = None) -> Counts:
     """Return the E-step, summed over the batch."""
     score, (branch, transition, emission) = _count(_Problem.checked(tree, evidence, lengths), None)
-    return Counts(score, branch, transition, emission.view(evidence.shape) if isinstance(evidence, Tensor) else emission)
+    return Counts(
+        score, branch, transition, emission.view(evidence.shape) if isinstance(evidence, Tensor) else emission
+    )
 
 
 @uncompiled
@@ -324,12 +326,7 @@ def viterbi(tree: Tree, evidence: Evidence, lengths: Lengths = None) -> BestPath
 
 @uncompiled
 def sample(
-    tree: Tree,
-    evidence: Evidence,
-    lengths: Lengths = None,
-    *,
-    draws: int = 1,
-    generator: torch.Generator | None = None,
+    tree: Tree, evidence: Evidence, lengths: Lengths = None, *, draws: int = 1, generator: torch.Generator | None = None
 ) -> States:
     """Return states drawn from P(z, h | x). A generator on the CPU serves tensors on any device."""
     device = tree.log_branch.device

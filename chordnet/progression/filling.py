@@ -34,7 +34,7 @@ class _Gaps:
             if isinstance(chord, Gap) and index not in heard:
                 every = float(slotted.chart.metre.beats / slotted.per_bar)
                 raise ChordnetError(
-                    f"bar {slotted.bar_of[index]}: no slot starts on {chord.typed!r}; the model has one every {every:g} beats"
+                    f"bar {slotted.bar_of[index]}: no slot starts on {chord.typed!r}; they are {every:g} beats apart"
                 )
         self.open = {slot: gap for slot, gap in enumerate(slotted.slots) if isinstance(gap, Gap)}
         if not self.open:
@@ -45,11 +45,17 @@ class _Gaps:
             self.weights[0, slot] += self._multiplicities(slot).log() if gap.candidates() else sounding(self.model)
         for slot in self.weights[0].amax(1).isinf().nonzero()[:1, 0].tolist():
             owner = slotted.owners[slot]
-            raise ChordnetError(f"bar {slotted.bar_of[owner]}: the model knows no chord that fits {slotted.chords[owner].chord}")
+            raise ChordnetError(
+                f"bar {slotted.bar_of[owner]}: the model knows no chord that fits {slotted.chords[owner].chord}"
+            )
 
     def _options(self, slot: int) -> dict[int, list[Chord]]:
         """Return, by the entry of the vocabulary that each counts as, the chords that a gap lists."""
-        gap, key, found = self.slotted.chords[self.slotted.owners[slot]].chord, self.slotted.key, dict[int, list[Chord]]()
+        gap, key, found = (
+            self.slotted.chords[self.slotted.owners[slot]].chord,
+            self.slotted.key,
+            dict[int, list[Chord]](),
+        )
         assert isinstance(gap, Gap)
         for option in {option.sound: option for option in gap.candidates()}.values():
             for index in self.model.vocabulary.matches(option.transposed(-key.tonic)):

@@ -25,7 +25,11 @@ def _note_log_probs(chord: Chord) -> list[float]:
     def weight(note: int) -> float:
         if note in chord.pitch_classes:
             return _SEVENTH if (note - pitch_class(chord.root)) % 12 > 9 else 1.0
-        return _TENSION if (note - 2) % 12 in chord.pitch_classes and (note - 1) % 12 not in chord.pitch_classes else _CLASH
+        return (
+            _TENSION
+            if (note - 2) % 12 in chord.pitch_classes and (note - 1) % 12 not in chord.pitch_classes
+            else _CLASH
+        )
 
     weights = np.array([weight(note) for note in range(12)])
     return np.log(weights / weights.sum()).tolist()
@@ -42,7 +46,9 @@ def slot_chroma(melody: Score, slotted: Slotted) -> Float[Tensor, "slot 12"]:
     """Return how much of each slot each pitch class takes. The note at the slot's start counts for more."""
     length = float(slotted.chart.metre.beats / slotted.per_bar)
     lines = [0.0, *accumulate(float(held.beats) for held in slotted.chords)]
-    starts = np.array([lines[bar] + (slot - first) * length for bar, first, stop in slotted.spans for slot in range(first, stop)])
+    starts = np.array(
+        [lines[bar] + (slot - first) * length for bar, first, stop in slotted.spans for slot in range(first, stop)]
+    )
     chroma = np.zeros((len(starts), 12), np.float32)
     for note in melody.notes:
         near = slice(max(0, np.searchsorted(starts, note.start) - 1), np.searchsorted(starts, note.end))

@@ -17,12 +17,7 @@ class Hmm(ProgressionModel):
     kind = "hmm"
 
     def __init__(
-        self,
-        states: int = 64,
-        knows_bar: bool = False,
-        prior: float = 14.0,
-        emission_prior: float = 0.3,
-        **common: Any,
+        self, states: int = 64, knows_bar: bool = False, prior: float = 14.0, emission_prior: float = 0.3, **common: Any
     ) -> None:
         super().__init__(**common)
         check_sizes(states=states)

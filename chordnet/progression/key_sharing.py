@@ -63,9 +63,15 @@ class KeySharingHmm(ProgressionModel):
             raise ChordnetError(f"{unknown[0]!r} is not one of Harte's qualities")
         chords = [Chord(respell(pitch_class(root), -6), QUALITIES[name]) for root in range(_KEYS) for name in qualities]
         super().__init__(Vocabulary([*chords, NO_CHORD]), **common)
-        self.settings |= {"functions": functions, "qualities": list(qualities), "colours": list(colours), "waltz": waltz}
+        self.settings |= {
+            "functions": functions,
+            "qualities": list(qualities),
+            "colours": list(colours),
+            "waltz": waltz,
+        }
         self.colours = Colours(colours) if colours else None
-        self.waltz = KeySharingHmm(functions, qualities, colours, **common | {"metre": "3/4"}) if waltz else None
+        common["metre"] = "3/4"
+        self.waltz = KeySharingHmm(functions, qualities, colours, **common) if waltz else None
         self.functions, self.states, self.qualities = functions, _KEYS * functions, len(qualities)
         square = (functions, functions)
         self.intended = nn.Parameter(0.3 * torch.randn(functions, len(self.vocabulary)))
@@ -110,7 +116,9 @@ class KeySharingHmm(ProgressionModel):
             tables, tops = transitions.balanced()
             top = arriving.detach().amax(-1, keepdim=True)
             after = (arriving - top).exp().roll(-1, 1).transpose(0, 1)
-            pulled = torch.vmap(lambda row, *table: transitions.pull(SCALED, row, *table))(after, *(t.exp() for t in tables))
+            pulled = torch.vmap(lambda row, *table: transitions.pull(SCALED, row, *table))(
+                after, *(t.exp() for t in tables)
+            )
         leaving = pulled.transpose(0, 1).clamp_min(1e-37).log() + top.roll(-1, 1) + tops[:, None]
         start = (self.start.flatten(1) + arriving[:, 0]).log_softmax(-1) + self.mode.log_softmax(0)[:, None]
         return Layout(transitions, arriving, -leaving, start)
@@ -126,13 +134,22 @@ class KeySharingHmm(ProgressionModel):
         left = (torch.arange(time) < lengths[:, None] - 1).to(self.device)
         return evidence + arriving[mode] + leaving[mode] * left[..., None]
 
-    def _by_mode(self, evidence: Tensor, lengths: Tensor | None = None) -> tuple[Tensor, KeyShared, Tensor, Tensor | None]:
+    def _by_mode(
+        self, evidence: Tensor, lengths: Tensor | None = None
+    ) -> tuple[Tensor, KeyShared, Tensor, Tensor | None]:
         """Return the chain's arguments, with every row in each possible mode in turn."""
         layout, modes = self.layout(), (0, 1) if self.minor is None else (int(self.minor),)
         stacked = torch.cat([self._in_mode(layout, evidence, mode, lengths) for mode in modes])
-        return evidence.new_zeros(self.states), layout.transitions, stacked, None if lengths is None else lengths.repeat(len(modes))
+        return (
+            evidence.new_zeros(self.states),
+            layout.transitions,
+            stacked,
+            None if lengths is None else lengths.repeat(len(modes)),
+        )
 
-    def _mode_posterior(self, arguments: tuple[Tensor, KeyShared, Tensor, Tensor | None]) -> Float[Tensor, "mode batch"]:
+    def _mode_posterior(
+        self, arguments: tuple[Tensor, KeyShared, Tensor, Tensor | None]
+    ) -> Float[Tensor, "mode batch"]:
         if self.minor is not None:
             return arguments[0].new_ones(1, len(arguments[2]))
         return chain.log_likelihood(*arguments).view(2, -1).softmax(0).nan_to_num()

@@ -76,7 +76,9 @@ class MetricalTree(ProgressionModel):
         root = self.root().expand(len(self.root.logits), -1)
         branch = torch.cat([root[None], (self.link() if self.link else root)[None], self.branch()])
         firsts = 2 + np.cumsum([0, *self.periods])
-        below = [first + np.arange(width) % period for first, width, period in zip(firsts, shape.widths[1:], self.periods)]
+        below = [
+            first + np.arange(width) % period for first, width, period in zip(firsts, shape.widths[1:], self.periods)
+        ]
         branch_of = np.concatenate([np.arange(shape.trees).clip(max=1), *below])
         transition = torch.cat([self.transition(), self.start()[None, :, None].expand(-1, -1, self.states, -1)])
         transition_of = np.arange(shape.slots) % self.slots_per_bar
@@ -95,7 +97,7 @@ class MetricalTree(ProgressionModel):
     @classmethod
     def together(cls, models: Sequence[Self], rows: Sequence[Encoded]) -> list[Tensor]:
         time, sizes = max(own.ids.shape[1] for own in rows), [len(own) for own in rows]
-        trees, evidence = [model.tree(time) for model in models], [m.evidence(own) for m, own in zip(models, rows)]
+        trees, evidence = ([model.tree(time) for model in models], [m.evidence(own) for m, own in zip(models, rows)])
         member, first = np.repeat(np.arange(len(models)), sizes)[:, None], trees[0]
         stacked = Tree(
             first.shape,

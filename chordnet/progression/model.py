@@ -210,7 +210,9 @@ def cloned_emissions(frequencies: Float[Tensor, "chord"], states: int) -> Float[
     EM finds far better optima from here than from noise, as states need only learn their contexts.
     """
     share = frequencies**0.6
-    favourite = torch.searchsorted((share.sort(descending=True)[0] / share.sum()).cumsum(0), (torch.arange(states) + 0.5) / states)
+    favourite = torch.searchsorted(
+        (share.sort(descending=True)[0] / share.sum()).cumsum(0), (torch.arange(states) + 0.5) / states
+    )
     leaning = nn.functional.one_hot(share.argsort(descending=True, stable=True)[favourite], len(share))
     background = (frequencies + 0.1) / (frequencies + 0.1).sum()
     return (0.7 * leaning + 0.3 * background).log() + 0.3 * torch.randn(states, len(share))

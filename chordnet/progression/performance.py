@@ -22,7 +22,10 @@ def _walk(chord: Chord, bass: int, start: float, beats: float, target: int) -> l
     line = [bass, *(others[step % len(others)] for step in range(count - 1))]
     if count > 1:
         line[-1] = min([n for n in tones if n not in (target, line[-2])] or [bass], key=lambda note: abs(note - target))
-    return [Note(start + i, start + (i + 0.95 if i < count - 1 else beats), note, 90 - 8 * bool(i), BASS) for i, note in enumerate(line)]
+    return [
+        Note(start + i, start + (i + 0.95 if i < count - 1 else beats), note, 90 - 8 * bool(i), BASS)
+        for i, note in enumerate(line)
+    ]
 
 
 def _hits(beats: float, number: int) -> list[tuple[float, float]]:
@@ -53,11 +56,16 @@ def perform(progression: Progression, style: str | None = None, melody: Score | 
     for number, ((chord, length), pitches) in enumerate(zip(chords, voiced)):
         start, beats = float(starts[number]), float(length)
         if style == "block" or number == len(chords) - 1:
-            notes += [Note(start, start + beats, p, 76, BASS if style != "block" and p == pitches[0] else PIANO) for p in pitches]
+            notes += [
+                Note(start, start + beats, p, 76, BASS if style != "block" and p == pitches[0] else PIANO)
+                for p in pitches
+            ]
         elif chord:
             target = respell(pitch_class(chords[number + 1].chord.bass_pitch), pitches[0] - 6)
             notes += _walk(chord, pitches[0], start, beats, target)
-            notes += [Note(start + on, start + off, p, 70, PIANO) for on, off in _hits(beats, number) for p in pitches[1:]]
+            notes += [
+                Note(start + on, start + off, p, 70, PIANO) for on, off in _hits(beats, number) for p in pitches[1:]
+            ]
     names = (*((start, str(held.chord)) for start, held in zip(starts, chords)), (starts[-1], END))
     tempos = ((0.0, progression.tempo or DEFAULT_TEMPO),)
     return Score(tuple(sorted(notes)), _metres(progression), tempos, names, progression.tonality, progression.title)

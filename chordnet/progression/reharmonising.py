@@ -59,7 +59,9 @@ def substitutes(slotted: Slotted, top: int = 5, bar: int | None = None) -> list[
             shares = (context.log() + alternatives[start]).softmax(0)
             best: dict[str, Substitute] = {}
             for i in shares.argsort(descending=True)[: 20 * top].tolist():
-                best.setdefault(str(named[i]), Substitute(named[i], shares[i].item(), context[i].item(), distances[start, i].item()))
+                best.setdefault(
+                    str(named[i]), Substitute(named[i], shares[i].item(), context[i].item(), distances[start, i].item())
+                )
             ranked = [one for one in best.values() if one.share > 0][:top]
             found.append(Substitutes(slotted.bar_of[owner], slotted.chords[owner].chord, ranked))
     return found
@@ -71,17 +73,24 @@ def reharmonise(slotted: Slotted, amount: float, n: int = 1, seed: int | None = 
         raise ChordnetError(f"the amount must be between 0 and 1, not {amount}")
     check_size(1, len(slotted.slots), n)
     model, generator = slotted.model, generator_for(seed)
-    free = torch.tensor([bool(chord) and owner != slotted.owners[-1] for chord, owner in zip(slotted.slots, slotted.owners)])
+    free = torch.tensor(
+        [bool(chord) and owner != slotted.owners[-1] for chord, owner in zip(slotted.slots, slotted.owners)]
+    )
     if not amount or not free.any():
         return [slotted.chart] * n
     free = free.to(model.device)
-    original, alternatives = model.weights([slotted.slots])[0], _alternatives(slotted)[1].masked_fill(~free[:, None], -math.inf)
+    original, alternatives = (
+        model.weights([slotted.slots])[0],
+        _alternatives(slotted)[1].masked_fill(~free[:, None], -math.inf),
+    )
     other = alternatives.isfinite()
     low, high = -15.0, 45.0
     for _ in range(11):  # The expected change rises with the reward for changing.
         reward = (low + high) / 2
         weights = torch.where(other, alternatives + reward, original)[None]
-        low, high = (reward, high) if (model.marginals(weights)[0] * other).sum() < amount * free.sum() else (low, reward)
+        low, high = (
+            (reward, high) if (model.marginals(weights)[0] * other).sum() < amount * free.sum() else (low, reward)
+        )
     drawn = model.draw(weights, n, generator)[0]
     changed = other.T.gather(0, drawn).tolist()
     rows = written(model, drawn, slotted.key, generator)

@@ -2,6 +2,7 @@
 
 import math
 import re
+from itertools import pairwise
 
 import torch
 from torch import Tensor
@@ -28,7 +29,9 @@ def _weights(model: ProgressionModel, slots: int, minor: bool, ending: str) -> T
         home = Key(0, minor)
         fits = [home.is_tonic(c) and c.bass == "1" if ending == "tonic" else _is_dominant(c) for c in model.vocabulary]
         if not any(fits):
-            raise ChordnetError(f"bar {slots // model.slots_per_bar}: this model knows no chord to make a {ending} ending")
+            raise ChordnetError(
+                f"bar {slots // model.slots_per_bar}: this model knows no chord to make a {ending} ending"
+            )
         last = min(2, model.slots_per_bar) if ending == "tonic" else 1
         weights[-last:, ~torch.tensor(fits, device=model.device)] = -math.inf
     return weights
@@ -45,7 +48,12 @@ def _fixed(model: ProgressionModel, chords: Tensor) -> Tensor:
 
 
 def _section(
-    model: ProgressionModel, own: Tensor, lead: int, before: Tensor | None, after: Tensor | None, generator: torch.Generator
+    model: ProgressionModel,
+    own: Tensor,
+    lead: int,
+    before: Tensor | None,
+    after: Tensor | None,
+    generator: torch.Generator,
 ) -> Tensor:
     """Draw once for each row of ``own`` [row, slot, chord], between the chords that are known to be either side."""
     lead = lead or (model.period if before is not None else 0)
@@ -59,7 +67,9 @@ def _section(
     return torch.cat(drawn)
 
 
-def _in_form(model: ProgressionModel, form: str, slots: int, n: int, minor: bool, ending: str, generator: torch.Generator) -> Tensor:
+def _in_form(
+    model: ProgressionModel, form: str, slots: int, n: int, minor: bool, ending: str, generator: torch.Generator
+) -> Tensor:
     """Draw each section once, given the chords that it must follow and lead to. This is not the exact conditional."""
     sections: dict[str, Tensor] = {}
     for letter in dict.fromkeys(form):
@@ -67,7 +77,7 @@ def _in_form(model: ProgressionModel, form: str, slots: int, n: int, minor: bool
         own = _weights(model, slots, minor, ending if closes else "free").expand(n, -1, -1)
         # A section that only leads on, such as a bridge, takes the place before the closing one.
         lead = _lead_in(model, slots if closes or letter == form[0] else 2 * slots)
-        followers = [b for a, b in zip(form, form[1:]) if a == letter]
+        followers = [b for a, b in pairwise(form) if a == letter]
         before = sections.get(form[form.index(letter) - 1])
         after = next((sections[other] for other in followers if other in sections), None)
         sections[letter] = _section(model, own, lead, before, after, generator)
@@ -109,4 +119,7 @@ def sample(
         raise ChordnetError(f"bar {bars}: the model has no way to reach a {ending} ending; raise the temperature")
     sections, distinct = written(model, drawn.flatten(0, 1), key, generator), list(dict.fromkeys(letters))
     pieces = [[sections[row * len(distinct) + distinct.index(letter)] for letter in letters] for row in range(n)]
-    return [Progression.from_slots([chord for section in piece for chord in section], key, metre, per_bar) for piece in pieces]
+    return [
+        Progression.from_slots([chord for section in piece for chord in section], key, metre, per_bar)
+        for piece in pieces
+    ]

@@ -36,5 +36,7 @@ def score(slotted: Slotted) -> Scored:
     surprises = []
     for owner, start, stop in spans:
         first = slotted.context_start(start)
-        surprises.append(Surprise(slotted.bar_of[owner], slotted.chords[owner].chord, known[first, start] - known[first, stop]))
+        surprises.append(
+            Surprise(slotted.bar_of[owner], slotted.chords[owner].chord, known[first, start] - known[first, stop])
+        )
     return Scored(slotted.chart, total, -total / len(slots), surprises)

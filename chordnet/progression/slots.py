@@ -35,7 +35,9 @@ def check_size(bars: int, slots: int, draws: int = 1) -> None:
     if not 1 <= bars <= MAX_MODEL_BARS:
         raise ChordnetError(f"a model takes 1 to {MAX_MODEL_BARS:,} bars, not {bars:,}")
     if not 1 <= draws <= MAX_DRAWN_SLOTS // max(slots, 32):
-        raise ChordnetError(f"ask for 1 to {MAX_DRAWN_SLOTS // max(slots, 32):,} progressions of this length, not {draws:,}")
+        raise ChordnetError(
+            f"ask for 1 to {MAX_DRAWN_SLOTS // max(slots, 32):,} progressions of this length, not {draws:,}"
+        )
 
 
 def sounding(model: ProgressionModel) -> Float[Tensor, "chord"]:
@@ -53,7 +55,9 @@ def written(
         changes = torch.cat([drawn[:, 1:] != drawn[:, :-1], torch.ones(len(drawn), 1, dtype=torch.bool)], 1)
         # A chord keeps one colour for as long as it is held: the one that its last slot draws.
         last = torch.where(changes, torch.arange(time), time).flip(1).cummin(1)[0].flip(1)
-        own, following = (described[row].to(model.device) for row in (drawn, drawn.gather(1, (last + 1).clamp_max(time - 1))))
+        own, following = (
+            described[row].to(model.device) for row in (drawn, drawn.gather(1, (last + 1).clamp_max(time - 1)))
+        )
         log_probs, count = model.colours(own, following, int(key.minor)).cpu(), len(model.colours.chords)
         drawn = drawn * count + pick(log_probs, torch.rand(drawn.shape, generator=generator)).gather(1, last)
 
@@ -84,7 +88,9 @@ class Slotted:
     @property
     def spans(self) -> list[tuple[int, int, int]]:
         """For each written chord that a slot starts on: its index, its first slot, and the slot after its last."""
-        runs = [(owner, [slot for slot, _ in run]) for owner, run in groupby(enumerate(self.owners), lambda pair: pair[1])]
+        runs = [
+            (owner, [slot for slot, _ in run]) for owner, run in groupby(enumerate(self.owners), lambda pair: pair[1])
+        ]
         return [(owner, slots[0], slots[-1] + 1) for owner, slots in runs]
 
     def context_start(self, slot: int) -> int:

@@ -68,4 +68,6 @@ class Substitution(nn.Module):
     def outside(self, chords: Sequence[Chord]) -> Float[Tensor, "intended played"]:
         """Return the log-probability that each of these chords would have, were it alone added to level 4."""
         inside = self._log_affinity().masked_fill(~self.sounding, -1e30).logsumexp(1, keepdim=True)
-        return nn.functional.logsigmoid(self._log_affinity(chords) - inside).masked_fill(~self.sounding[:, None], -math.inf)
+        return nn.functional.logsigmoid(self._log_affinity(chords) - inside).masked_fill(
+            ~self.sounding[:, None], -math.inf
+        )

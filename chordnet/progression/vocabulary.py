@@ -122,7 +122,9 @@ class Vocabulary(Sequence[Chord]):
         outside = [cell for cell, found in matched.items() if not found and cell]
         groups = list(dict.fromkeys([tuple(range(len(self))), *(f for c, f in matched.items() if len(f) != 1)]))
         places: dict[Any, int] = {key: len(self) + place for place, key in enumerate([*groups, *outside])}
-        number = {cell: found[0] if len(found) == 1 else places.get(cell, places[found]) for cell, found in matched.items()}
+        number = {
+            cell: found[0] if len(found) == 1 else places.get(cell, places[found]) for cell, found in matched.items()
+        }
         sets = torch.zeros(len(groups), len(self))
         for place, group in enumerate(groups):
             sets[place, list(group)] = 1

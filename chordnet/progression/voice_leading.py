@@ -27,6 +27,8 @@ def lead_voices(chords: Sequence[Chord], size: int = 4, rng: random.Random | Non
     absent = torch.arange(most) >= torch.tensor([len(own) for own in choices])[:, None]
     comfort = (-0.1 * (hands.mean(-1) - _CENTRE).abs()).masked_fill(absent, -math.inf)
     with chain.using("loop"):  # One short chain is done before the kernels would have loaded.
-        path = chain.viterbi(torch.zeros(most), -movement if len(movement) else torch.zeros(most, most), comfort[None]).path
+        path = chain.viterbi(
+            torch.zeros(most), -movement if len(movement) else torch.zeros(most, most), comfort[None]
+        ).path
     voiced = (own[index] for own, index in zip(choices, path[0].tolist()))
     return [next(voiced) if chord else () for chord in chords]

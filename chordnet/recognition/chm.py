@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from chordnet.errors import ChordnetError
 
-THRESHOLD, SOFTNESS = 0.1, 0.015
+THRESHOLD, SOFTNESS = 0.2, 0.02
 
 
 class Part(NamedTuple):
@@ -43,7 +43,9 @@ class Layer(nn.Module):
     def __init__(self, parts: Sequence[Sequence[int]], below: int) -> None:
         super().__init__()
         self.parts = [Part(*part) for part in parts]
-        if not 0 < len(parts) <= 256 or not all(0 <= min(p) and max(p[:2]) < below and p.offset < 2048 for p in self.parts):
+        if not 0 < len(parts) <= 256 or not all(
+            min(p) >= 0 and max(p[:2]) < below and p.offset < 2048 for p in self.parts
+        ):
             raise ChordnetError("a layer needs 1 to 256 parts, each made of parts of the layer below")
         self.weights = nn.Parameter(torch.ones(2, len(parts), 1))
         self.thresholds = nn.Parameter(torch.full((len(parts), 1), THRESHOLD))

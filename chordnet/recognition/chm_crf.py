@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from chordnet.progression.model import check_sizes
 from chordnet.recognition import labels, spectrogram
 from chordnet.recognition.chm import Chm, Part
 from chordnet.recognition.crf import Crf, Mix, Planes
@@ -19,8 +20,8 @@ _REGISTERS = (12, 30, 48)  # Where the three streams start out listening, in sem
 class RefinedLayer(nn.Module):
     """Parts that start as the CHM's pairs, and may come to weigh any lower part at any of the layer's offsets.
 
-    ``besides`` are offsets that the pairs lack. Those below a part are there so that it can stay quiet where it would only be
-    hearing the overtones of a lower note.
+    ``besides`` are offsets that the pairs lack. Those below a part are there so that it can stay quiet where
+    it would only be hearing the overtones of a lower note.
     """
 
     def __init__(self, pairs: Sequence[Part], lower: int, size: int, besides: Sequence[int]) -> None:
@@ -41,7 +42,9 @@ class RefinedLayer(nn.Module):
     def forward(self, planes: Planes) -> Planes:
         under, over = -self.offsets[0], max(0, self.offsets[-1] + _LOCATIONS - planes.shape[1])
         padded = functional.pad(planes, (0, 0, 0, 0, under, over))
-        return self.mix(torch.cat([padded[:, under + offset : under + offset + _LOCATIONS] for offset in self.offsets])).relu()
+        return self.mix(
+            torch.cat([padded[:, under + offset : under + offset + _LOCATIONS] for offset in self.offsets])
+        ).relu()
 
 
 class ChmCrf(Crf, Recogniser):
@@ -53,13 +56,19 @@ class ChmCrf(Crf, Recogniser):
     chunk_frames = 512
 
     def __init__(self, parts: Sequence[Sequence[Sequence[int]]], size: int = 16, **context: Any) -> None:
-        super().__init__(**context | {"channels": len(_REGISTERS) * size + 2})
+        check_sizes(size=size)
+        context["channels"] = len(_REGISTERS) * size + 2
+        super().__init__(**context)
         self.settings |= {"parts": [list(map(list, layer)) for layer in parts], "size": size}
-        first, second = ([part._replace(offset=round(part.offset / 4)) for part in own[:size]] for own in Chm(parts).parts)
+        first, second = (
+            [part._replace(offset=round(part.offset / 4)) for part in own[:size]] for own in Chm(parts).parts
+        )
         # The input's channels are three bins a semitone for each window. Channel 1 is the long window, in tune.
         inputs = len(spectrogram.WINDOWS) * spectrogram.BINS_PER_SEMITONE
-        self.first = RefinedLayer([Part(1, 1, pair.offset) for pair in first], inputs, size, (-19, -12, -1, 19, 24))
-        self.second = RefinedLayer(second[: size // 2], size, size, (-19, -12, 12))
+        self.first = RefinedLayer(
+            [Part(1, 1, pair.offset) for pair in first], inputs, size, (-19, -12, -1, 1, 19, 24, 28)
+        )
+        self.second = RefinedLayer(second[: size // 2], size, size, (-19, -12, 12, 19))
         heights = torch.arange(_LOCATIONS).view(-1, 12).T - torch.tensor(_REGISTERS)[:, None, None]
         self.registers = nn.Parameter((-0.5 * (heights / 12) ** 2).exp().transpose(0, 1).repeat(size, 1, 1, 1))
         self.salience = Mix(size, 2)

@@ -31,28 +31,47 @@ class ConstantQ(nn.Module):
         from nnAudio.features import CQT1992v2
 
         super().__init__()
-        if not (0 < 2 * lowest < highest < rate / 2 <= 96_000 and 12 <= bins_per_octave <= 192 and bins_per_octave % 12 == 0):
-            raise ChordnetError("a CQT needs an octave or more below half its rate, and a multiple of 12 bins to an octave")
+        if not (
+            0 < 2 * lowest < highest < rate / 2 <= 96_000 and 12 <= bins_per_octave <= 192 and bins_per_octave % 12 == 0
+        ):
+            raise ChordnetError(
+                "a CQT needs an octave or more below half its rate, and a multiple of 12 bins to an octave"
+            )
         if not (0.001 <= hop_seconds <= 1 and 0.001 <= window_seconds <= 2):
             raise ChordnetError("a CQT's hop must be 0.001 to 1 s, and its window 0.001 to 2 s")
-        self.rate, self.hop, self.bins_per_octave, self.lowest = rate, round(hop_seconds * rate), bins_per_octave, lowest
-        hertz = lowest * 2 ** (torch.arange(int(bins_per_octave * math.log2(highest / lowest)) + 1).double() / bins_per_octave)
+        self.rate, self.hop, self.bins_per_octave, self.lowest = (
+            rate,
+            round(hop_seconds * rate),
+            bins_per_octave,
+            lowest,
+        )
+        hertz = lowest * 2 ** (
+            torch.arange(int(bins_per_octave * math.log2(highest / lowest)) + 1).double() / bins_per_octave
+        )
         quality = 1 / (2 ** (1 / bins_per_octave) - 1)
         halves = ((quality * rate / hertz).clamp_max(window_seconds * rate) / 2).floor()[:, None]
         offsets = torch.arange(-int(halves.max()), int(halves.max()) + 1)
         windows = (0.54 + 0.46 * torch.cos(math.pi * offsets / halves)) * (offsets.abs() <= halves)
-        windows, phases = 2 * windows / windows.sum(1, keepdim=True), 2 * math.pi * hertz[:, None] * offsets / rate
+        windows, phases = (2 * windows / windows.sum(1, keepdim=True), 2 * math.pi * hertz[:, None] * offsets / rate)
         self.ear = EarFilter(rate) if ear else nn.Identity()
         self.reach = len(offsets) // 2 + 512  # The samples each way that a frame depends on.
         self.transform = CQT1992v2(rate, self.hop, rate / 4, n_bins=1, pad_mode="constant", verbose=False)
         self.transform.kernel_width = len(offsets)
-        kernels = {"cqt_kernels_real": windows * phases.cos(), "cqt_kernels_imag": windows * phases.sin(), "lenghts": hertz**0}
+        kernels = {
+            "cqt_kernels_real": windows * phases.cos(),
+            "cqt_kernels_imag": windows * phases.sin(),
+            "lenghts": hertz**0,
+        }
         for name, kernel in kernels.items():
-            self.transform.register_buffer(name, (kernel[:, None] if kernel.ndim == 2 else kernel).float(), persistent=False)
+            self.transform.register_buffer(
+                name, (kernel[:, None] if kernel.ndim == 2 else kernel).float(), persistent=False
+            )
 
     def forward(self, samples: Float[Tensor, "batch sample"]) -> Float[Tensor, "batch time bin"]:
         with full_precision(samples.device):
-            parts = self.transform(self.ear(samples)[:, None], output_format="Complex", normalization_type="convolutional")
+            parts = self.transform(
+                self.ear(samples)[:, None], output_format="Complex", normalization_type="convolutional"
+            )
         # nnAudio's own magnitude has a NaN gradient on silence.
         return (parts[..., 0].square() + parts[..., 1].square() + 1e-24).sqrt().mT
 

@@ -7,7 +7,7 @@ that each layer is one large matrix product.
 import math
 from collections.abc import Sequence
 from functools import cache
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from jaxtyping import Float, Int
@@ -59,14 +59,25 @@ class Neighbours(nn.Module):
 
     def forward(self, planes: Planes) -> Planes:
         padded = functional.pad(planes, (self.distance, self.distance))
-        return planes + self.mix(torch.cat([padded[..., : -2 * self.distance], planes, padded[..., 2 * self.distance :]])).relu()
+        return (
+            planes
+            + self.mix(torch.cat([padded[..., : -2 * self.distance], planes, padded[..., 2 * self.distance :]])).relu()
+        )
 
 
 @cache
 def _layout() -> tuple[Tensor, Tensor]:
     """For each chord of the full vocabulary, return the rows of the head that hold its quality and its bass."""
-    kinds = [(quality, degree_semitones(bass)) for quality, basses in enumerate(labels.BASSES.values()) for bass in basses.split()]
-    own = [[12 * quality + root, 12 * len(labels.BASSES) + (root + bass) % 12] for quality, bass in kinds for root in range(12)]
+    kinds = [
+        (quality, degree_semitones(bass))
+        for quality, basses in enumerate(labels.BASSES.values())
+        for bass in basses.split()
+    ]
+    own = [
+        [12 * quality + root, 12 * len(labels.BASSES) + (root + bass) % 12]
+        for quality, bass in kinds
+        for root in range(12)
+    ]
     return tuple(torch.tensor(own).T)  # type: ignore[return-value]
 
 
@@ -78,7 +89,7 @@ def _groups(fine: str, coarse: str) -> Int[Tensor, "state"]:
 class Crf(nn.Module):
     """Features are [batch, time, channel, 12]. A chord either stays or, at a learnt cost, switches to any other."""
 
-    kind = "folded_crf"
+    kind: ClassVar[str] = "folded_crf"
     chunk_frames = 2048
 
     def __init__(
@@ -86,7 +97,12 @@ class Crf(nn.Module):
     ) -> None:
         super().__init__()
         check_sizes(channels=channels, width=width, depth=len(distances), reach=sum(distances), step=min(distances))
-        self.settings: dict[str, Any] = {"channels": channels, "width": width, "distances": list(distances), "prior_weight": prior_weight}
+        self.settings: dict[str, Any] = {
+            "channels": channels,
+            "width": width,
+            "distances": list(distances),
+            "prior_weight": prior_weight,
+        }
         self.reach = sum(distances) + 2
         self.local, self.intervals = Mix(channels, width // 2), Intervals(width // 2, width)
         self.context = nn.Sequential(*(Neighbours(width, distance) for distance in distances))
@@ -120,14 +136,22 @@ class Crf(nn.Module):
         evidence = self(batch.features)
         # A label's edge is not exact to the frame, so near one either chord will do.
         edged = torch.cat([batch.labels[:, :1], batch.labels, batch.labels[:, -1:]], 1).unfold(1, 3, 1)
-        allowed = allowing(batch.labels, evidence.shape[-1]).scatter(2, torch.where(edged < 0, batch.labels[..., None], edged).clamp_min(0), 0)
+        allowed = allowing(batch.labels, evidence.shape[-1]).scatter(
+            2, torch.where(edged < 0, batch.labels[..., None], edged).clamp_min(0), 0
+        )
         free, bound = (chain.log_likelihood(*self._chain(e), batch.lengths) for e in (evidence, evidence + allowed))
-        frames = functional.nll_loss(evidence.flatten(0, 1), batch.labels.flatten(), ignore_index=labels.UNKNOWN, reduction="sum")
+        frames = functional.nll_loss(
+            evidence.flatten(0, 1), batch.labels.flatten(), ignore_index=labels.UNKNOWN, reduction="sum"
+        )
         return (free - bound).sum() + frames
 
     def _pooled(self, probabilities: Tensor, vocabulary: str) -> Float[Tensor, "1 time state"]:
         pooled = probabilities.new_zeros(len(labels.chords(vocabulary)), len(probabilities))
-        return pooled.index_add_(0, _groups("full", vocabulary).to(pooled.device), probabilities.T).T.clamp_min(1e-12).log()[None]
+        return (
+            pooled.index_add_(0, _groups("full", vocabulary).to(pooled.device), probabilities.T)
+            .T.clamp_min(1e-12)
+            .log()[None]
+        )
 
     def frame_probabilities(self, features: Tensor) -> Float[Tensor, "time chord"]:
         return in_chunks(lambda part: self(part[None])[0], features, 1, self.chunk_frames, self.reach).exp()
@@ -138,13 +162,17 @@ class Crf(nn.Module):
         A triad's probability is spread over its sevenths and inversions, and so would lose to a plainer rival
         in a single pass. Where there is a prior, the first choice gives the key, and is then made again under it.
         """
-        probabilities, coarse = self.frame_probabilities(features), "triads" if vocabulary == "full" else "majmin"
-        probabilities[~features.flatten(1).any(1)] = functional.one_hot(torch.tensor(probabilities.shape[1] - 1)).to(probabilities)
+        probabilities, coarse = (self.frame_probabilities(features), "triads" if vocabulary == "full" else "majmin")
+        probabilities[~features.flatten(1).any(1)] = functional.one_hot(torch.tensor(probabilities.shape[1] - 1)).to(
+            probabilities
+        )
         start, plain, evidence = self._chain(self._pooled(probabilities, coarse))
         path = chain.viterbi(start, plain, evidence).path[0]
         key = self.prior.key(path, coarse) if self.prior.shares.max() > 1 else None
         if key and self.settings["prior_weight"]:
-            changes = (self.settings["prior_weight"] * self.prior.log_changes(key, coarse).clamp_min(-9)).fill_diagonal_(-math.inf)
+            changes = (
+                self.settings["prior_weight"] * self.prior.log_changes(key, coarse).clamp_min(-9)
+            ).fill_diagonal_(-math.inf)
             changes = changes + self.switch - (changes.softmax(1) * changes.clamp_min(-99)).sum(1, keepdim=True)
             path = chain.viterbi(start, changes.fill_diagonal_(0), evidence).path[0]
         start, plain, evidence = self._chain(self._pooled(probabilities, vocabulary))

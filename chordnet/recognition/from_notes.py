@@ -52,7 +52,11 @@ def features(notes: Sequence[Note], edges: Sequence[Fraction] | np.ndarray) -> F
     depth = 1 / (1 + np.exp((pitches - 54) / 4, dtype=np.float32))
     lowest, lowest_struck = ((mask.cumsum(1) == 1) & mask for mask in (sounding | (pedalled > 0), struck > 0))
     highest = (sounding[:, ::-1].cumsum(1) == 1)[:, ::-1] & sounding
-    stacked = np.stack([held, pedalled, struck, sounding * depth, lowest * (0.3 + depth), lowest_struck * depth, highest], 1, dtype=np.float32)
+    stacked = np.stack(
+        [held, pedalled, struck, sounding * depth, lowest * (0.3 + depth), lowest_struck * depth, highest],
+        1,
+        dtype=np.float32,
+    )
     folded = np.log1p(2 * stacked.reshape(-1, CHANNELS - 1, 11, 12).sum(2))
     # The last channel marks the span of the music, so that a rest within it is not taken for silence.
     playing = folded.any((1, 2))
@@ -75,7 +79,11 @@ def _named(score: Score) -> Changes | None:
         return None
     sounding = _sounding(replace(score, notes=tuple(note for note in score.notes if note.part < 2)))
     heard = [{pitch % 12 for pitch in sounding(float(at) + 0.001)} for at, _ in changes]
-    return changes if all(own <= chord.pitch_classes and bool(own) == bool(chord) for own, (_, chord) in zip(heard, changes)) else None
+    return (
+        changes
+        if all(own <= chord.pitch_classes and bool(own) == bool(chord) for own, (_, chord) in zip(heard, changes))
+        else None
+    )
 
 
 def _blocks(score: Score) -> Changes | None:
@@ -84,12 +92,19 @@ def _blocks(score: Score) -> Changes | None:
     for note in score.notes:
         struck.setdefault(round(2 * note.start), set()).add(note.pitch)
     times, sounding = sorted(struck), _sounding(score)
-    if sum(len(pitches) >= 3 for pitches in struck.values()) < 0.9 * len(struck) or np.median(np.diff([*times, 2 * score.end])) < 1.6:
+    if (
+        sum(len(pitches) >= 3 for pitches in struck.values()) < 0.9 * len(struck)
+        or np.median(np.diff([*times, 2 * score.end])) < 1.6
+    ):
         return None
     changes = [(Fraction(time, 2), name_notes({*sounding(time / 2 + 0.25), *struck[time]})) for time in times]
     # A silence of a whole bar is a rest; anything shorter is just a lifted hand.
     rests = [Fraction(round(note.end)) for note in score.notes]
-    rests = [at for at in set(rests) if at < score.end - 1 and not any(sounding(float(at) + half / 2 + 0.25) for half in range(7))]
+    rests = [
+        at
+        for at in set(rests)
+        if at < score.end - 1 and not any(sounding(float(at) + half / 2 + 0.25) for half in range(7))
+    ]
     return sorted([*changes, *((at, NO_CHORD) for at in rests)], key=lambda change: change[0])
 
 
@@ -115,8 +130,14 @@ def _key(score: Score, chords: Sequence[tuple[Chord, float]]) -> Key:
 def annotation_of(score: Score, model: Crf, vocabulary: str | None = None) -> Annotation:
     """Return the chords of a performance in seconds."""
     found, edges = _decoded(score, model, vocabulary or "full")
-    key, seconds = _key(score, [(s.chord, s.end - s.start) for s in found if s.chord]), score.seconds(np.array(edges, float)).tolist()
-    segments = (s._replace(start=seconds[int(s.start)], end=seconds[int(s.end)], chord=s.chord and key.spell(s.chord)) for s in found)
+    key, seconds = (
+        _key(score, [(s.chord, s.end - s.start) for s in found if s.chord]),
+        score.seconds(np.array(edges, float)).tolist(),
+    )
+    segments = (
+        s._replace(start=seconds[int(s.start)], end=seconds[int(s.end)], chord=s.chord and key.spell(s.chord))
+        for s in found
+    )
     return Annotation(tuple(segments), key, score.title)
 
 
@@ -132,7 +153,9 @@ def progression_of(score: Score, model: Callable[[], Crf]) -> Progression:
         changes = [(edges[int(s.start)], s.chord or NO_CHORD) for s in found]
     lengths = score.bar_lengths(score.end - 0.25)
     if len(set(lengths)) == 1:  # A file has no way to mark a pickup, short of a change of metre.
-        lengths = timing.bar_lengths(Fraction(score.end - 0.25), score.metre, timing.pickup([at for at, _ in changes], score.metre))
+        lengths = timing.bar_lengths(
+            Fraction(score.end - 0.25), score.metre, timing.pickup([at for at, _ in changes], score.metre)
+        )
     bars = into_bars(changes, lengths or [score.metre.beats])
     key = _key(score, [(held.chord, float(held.beats)) for bar in bars for held in bar])
     return Progression(bars, key, score.metre, score.title, tempo).mapped(key.spell)

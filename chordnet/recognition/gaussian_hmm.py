@@ -46,7 +46,9 @@ class Decoder(nn.Module):
     def __init__(self, tied: bool, evidence_weight: float) -> None:
         super().__init__()
         self.copies, self.evidence_weight = 12 if tied else 1, evidence_weight
-        triads = torch.tensor([[float(note in chord.intervals) for note in range(12)] for chord in labels.chords("majmin")[:STATES]])
+        triads = torch.tensor(
+            [[float(note in chord.intervals) for note in range(12)] for chord in labels.chords("majmin")[:STATES]]
+        )
         self.means = nn.Parameter(functional.normalize(triads[:: self.copies] + 0.35))
         self.whitening = nn.Parameter(torch.eye(12).repeat(len(self.means), 1, 1) / 0.15)
         self.logits = nn.Parameter(circle_of_fifths().log())
@@ -75,7 +77,7 @@ class Decoder(nn.Module):
     def count(self, vectors: Float[Tensor, "batch time 12"], batch: Batch) -> list[Tensor]:
         """Return the total log-likelihood, the expected transitions, and each state's moments of (features, 1)."""
         arguments, heard = self._training_chain(vectors, batch)
-        counts, extended = chain.expected_counts(*arguments), functional.pad(vectors, (0, 1), value=1).flatten(0, 1)
+        counts, extended = (chain.expected_counts(*arguments), functional.pad(vectors, (0, 1), value=1).flatten(0, 1))
         with full_precision(vectors.device):
             moments = (counts.marginals * heard).flatten(0, 1).T @ (extended[:, :, None] * extended[:, None]).flatten(1)
         assert isinstance(counts.transition, Tensor)
@@ -124,7 +126,11 @@ class GaussianHmm(Recogniser):
         self.rate, self.hop = self.cqt.rate, self.cqt.hop
         self.chm = Chm(parts, self.cqt.bins_per_octave).requires_grad_(False)
         self.decoders: Any = nn.ModuleList(Decoder(tied, evidence_weight) for _ in streams)
-        self.settings = {"streams": self.streams, "parts": [list(map(list, layer)) for layer in parts], "cqt": dict(cqt or {})}
+        self.settings = {
+            "streams": self.streams,
+            "parts": [list(map(list, layer)) for layer in parts],
+            "cqt": dict(cqt or {}),
+        }
         self.settings |= {"tied": tied, "evidence_weight": evidence_weight}
 
     @property
@@ -135,12 +141,17 @@ class GaussianHmm(Recogniser):
         """Return the features before any frame is silenced, each scaled by its frame's level."""
         spectrum = self.cqt(samples)
         level = spectrum.amax(-1, keepdim=True)
-        folded = [self.cqt.pitch_classes(self.chm(spectrum) if name == "chm" else spectrum / level) for name in self.streams]
+        folded = [
+            self.cqt.pitch_classes(self.chm(spectrum) if name == "chm" else (spectrum / level).sqrt())
+            for name in self.streams
+        ]
         return functional.normalize(torch.stack(folded, -2), dim=-1) * level[..., None]
 
     def features(self, samples: Tensor) -> Tensor:
         margin = -(-self.cqt.reach // self.hop)
-        scaled = in_chunks(lambda part: self(part[None].to(self.device))[0], samples, self.hop, self.chunk_frames, margin)
+        scaled = in_chunks(
+            lambda part: self(part[None].to(self.device))[0], samples, self.hop, self.chunk_frames, margin
+        )
         return functional.normalize(scaled, dim=-1) * ~silent(scaled.norm(dim=-1).amax(-1))[:, None, None]
 
     def loss(self, batch: Batch) -> Tensor:
@@ -164,4 +175,6 @@ class GaussianHmm(Recogniser):
     def decode(self, features: Tensor, vocabulary: str) -> Decoded:
         (paths, marginals), quiet = self.paths(features), ~features.flatten(1).any(1)
         chords = self.combine(paths)
-        return Decoded(chords.masked_fill(quiet, STATES), marginals.mean(0).gather(1, chords[:, None])[:, 0].masked_fill(quiet, 1))
+        return Decoded(
+            chords.masked_fill(quiet, STATES), marginals.mean(0).gather(1, chords[:, None])[:, 0].masked_fill(quiet, 1)
+        )

@@ -36,7 +36,10 @@ def chords(vocabulary: str) -> tuple[Chord, ...]:
     """Return each kind of chord on the twelve roots from C upwards, and then N."""
     names = _QUALITIES[vocabulary]
     kinds = [(name, bass) for name in names for bass in BASSES[name].split()[: None if vocabulary == "full" else 1]]
-    return (*(Key().spell(Chord(pitch_class(root), QUALITIES[name], bass)) for name, bass in kinds for root in range(12)), NO_CHORD)
+    return (
+        *(Key().spell(Chord(pitch_class(root), QUALITIES[name], bass)) for name, bass in kinds for root in range(12)),
+        NO_CHORD,
+    )
 
 
 def _quality(chord: Chord) -> str | None:

@@ -32,16 +32,26 @@ class ChangePrior(nn.Module):
 
     def learn(self, model: ProgressionModel, draws: int = 5000) -> None:
         """Take the counts from exact samples of the model."""
-        triads, states = torch.tensor([labels.index(chord, "triads") for chord in model.vocabulary]), self.shares.shape[1]
+        triads, states = (
+            torch.tensor([labels.index(chord, "triads") for chord in model.vocabulary]),
+            self.shares.shape[1],
+        )
         for minor in (0, 1):
             view = model.conditioned(bool(minor), model.metre)
-            rows = triads[view.draw(view.weights([[None] * 32]), draws, torch.Generator().manual_seed(0))[0].cpu()] % states
-            self.changes[minor] = 0.1 + (rows[:, :-1] * states + rows[:, 1:]).flatten().bincount(minlength=states**2).view(states, -1)
+            rows = (
+                triads[view.draw(view.weights([[None] * 32]), draws, torch.Generator().manual_seed(0))[0].cpu()]
+                % states
+            )
+            self.changes[minor] = 0.1 + (rows[:, :-1] * states + rows[:, 1:]).flatten().bincount(
+                minlength=states**2
+            ).view(states, -1)
             self.shares[minor] = 1 + rows.flatten().bincount(minlength=states)
 
     def _pooled(self, vocabulary: str) -> tuple[Tensor, Tensor]:
         """Return log P(next | this, a change) and log P(chord), for each mode."""
-        member = nn.functional.one_hot(torch.tensor([labels.index(c, vocabulary) for c in labels.chords("triads")])).to(self.shares)
+        member = nn.functional.one_hot(torch.tensor([labels.index(c, vocabulary) for c in labels.chords("triads")])).to(
+            self.shares
+        )
         changes, shares = member.T @ self.changes @ member, self.shares @ member
         changes = changes * (1 - torch.eye(member.shape[1], device=member.device))
         return (changes / changes.sum(-1, keepdim=True)).log(), (shares / shares.sum(-1, keepdim=True)).log()

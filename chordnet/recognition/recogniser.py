@@ -37,17 +37,28 @@ def in_chunks(function: Callable[[Tensor], Tensor], signal: Tensor, step: int, f
     total, parts = -(-len(signal) // step), []
     for first in range(0, total, frames):
         begin = max(0, first - margin)
-        parts.append(function(signal[begin * step : (first + frames + margin) * step])[first - begin :][: min(frames, total - first)])
+        parts.append(
+            function(signal[begin * step : (first + frames + margin) * step])[first - begin :][
+                : min(frames, total - first)
+            ]
+        )
     return torch.cat(parts)
 
 
-def to_annotation(decoded: Decoded, edges: Sequence[float] | np.ndarray, vocabulary: str, title: str = "") -> Annotation:
+def to_annotation(
+    decoded: Decoded, edges: Sequence[float] | np.ndarray, vocabulary: str, title: str = ""
+) -> Annotation:
     """Join frames into segments. Frame i runs from ``edges[i]`` to ``edges[i + 1]``."""
-    known, (runs, counts) = labels.chords(vocabulary), decoded.chords.cpu().unique_consecutive(return_counts=True)
+    known, (runs, counts) = (labels.chords(vocabulary), decoded.chords.cpu().unique_consecutive(return_counts=True))
     stops = counts.cumsum(0).numpy()
     starts = stops - counts.numpy()
-    confidence = (np.add.reduceat(decoded.confidence.double().numpy(force=True), starts) / counts.numpy()).clip(0, 1).tolist()
-    found = [Segment(float(edges[a]), float(edges[b]), known[i], c) for a, b, i, c in zip(starts, stops, runs.tolist(), confidence)]
+    confidence = (
+        (np.add.reduceat(decoded.confidence.double().numpy(force=True), starts) / counts.numpy()).clip(0, 1).tolist()
+    )
+    found = [
+        Segment(float(edges[a]), float(edges[b]), known[i], c)
+        for a, b, i, c in zip(starts, stops, runs.tolist(), confidence)
+    ]
     held = [(s.chord, s.end - s.start) for s in found if s.chord]
     key = (decoded.key or infer_key(held)) if held else None
     return Annotation(tuple(s._replace(chord=key.spell(s.chord)) if key and s.chord else s for s in found), key, title)
@@ -105,7 +116,7 @@ class Recogniser(nn.Module, ABC):
     @torch.no_grad()
     def recognize(self, audio: Audio, sample_rate: int | None = None, vocabulary: str | None = None) -> Annotation:
         """Return the chords in a file, or in samples at ``sample_rate``."""
-        samples, title = self.listen(audio, sample_rate), Path(audio).stem if isinstance(audio, str | Path) else ""
+        samples, title = (self.listen(audio, sample_rate), Path(audio).stem if isinstance(audio, str | Path) else "")
         return self.annotate(self.features(samples), len(samples) / self.rate, vocabulary, title)
 
 

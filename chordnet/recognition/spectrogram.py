@@ -36,7 +36,9 @@ def tuning(samples: Float[Tensor, "sample"]) -> Tensor:
     first, last = round(100 * size / RATE), round(2000 * size / RATE)
     level = (_power(samples.detach(), range(0, len(samples), step), size)[:, first - 1 : last + 1] + 1e-20).log()
     before, here, after = level[:, :-2], level[:, 1:-1], level[:, 2:]
-    bins = torch.arange(first, last, device=samples.device) + (after - before) / (2 * (2 * here - before - after)).clamp_min(1e-6)
+    bins = torch.arange(first, last, device=samples.device) + (after - before) / (
+        2 * (2 * here - before - after)
+    ).clamp_min(1e-6)
     is_peak = (here > before) & (here >= after)
     angle = 2 * math.pi * 12 * torch.log2(torch.where(is_peak, bins, 1) * RATE / size / 440)
     weight = ((here - here.max()) / 2).exp() * is_peak
@@ -61,7 +63,9 @@ def spectrogram(samples: Float[Tensor, "sample"]) -> Float[Tensor, "time window 
     bands, chunks = {size: _bands(size, detuning) for size in WINDOWS}, []
     for first in range(0, len(centres), _CHUNK):
         powers = {size: _power(samples, centres[first : first + _CHUNK], size) for size in WINDOWS}
-        chunks.append(torch.cat([powers[size][:, reach] @ weights for size in WINDOWS for reach, weights in bands[size]], 1))
+        chunks.append(
+            torch.cat([powers[size][:, reach] @ weights for size in WINDOWS for reach, weights in bands[size]], 1)
+        )
     power = torch.cat(chunks).unflatten(1, (len(WINDOWS), BINS)).float()
     level = (power[:, -1].sum(-1) + 1e-24).sqrt()
     nearby = functional.max_pool1d(level[None], 2 * _LEVEL_REACH + 1, 1, _LEVEL_REACH)[0]

@@ -38,7 +38,9 @@ class DecisionTree(nn.Module):
         frames = torch.cat([frames // 12 * 12 + (frames + shift) % 12 for shift in range(12 if transposed else 1)], 1)
         kinds, counts = (frames.T @ torch.tensor([STATES**2, STATES, 1])).unique(return_counts=True)
         *pair, chords = torch.unravel_index(kinds, (STATES,) * 3)
-        learner = DecisionTreeClassifier(min_weight_fraction_leaf=min(0.5, min_frames / frames.shape[1]), random_state=0)
+        learner = DecisionTreeClassifier(
+            min_weight_fraction_leaf=min(0.5, min_frames / frames.shape[1]), random_state=0
+        )
         tree = learner.fit(_questions(torch.stack(pair)).numpy(), chords.numpy(), counts.numpy()).tree_
         own = np.arange(tree.node_count)
         children = [np.where(side < 0, own, side) for side in (tree.children_left, tree.children_right)]
@@ -59,7 +61,8 @@ class Stacked(GaussianHmm):
     kind = "stacked"
 
     def __init__(self, **settings: Any) -> None:
-        super().__init__(**settings | {"streams": STREAMS})
+        settings["streams"] = STREAMS
+        super().__init__(**settings)
         self.tree = DecisionTree()
 
     def combine(self, paths: Tensor) -> Tensor:

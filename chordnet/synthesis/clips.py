@@ -12,12 +12,24 @@ from chordnet.theory.annotation import Annotation, Segment
 from chordnet.theory.chord import NO_CHORD, QUALITIES, Chord
 from chordnet.theory.key import Key
 
-_DIATONIC = [(0, "maj"), (1, "maj"), (-1, "maj"), (2, "min"), (3, "min"), (4, "min"), (1, "7"), (0, "maj7"), (2, "min7")]
+_DIATONIC = [
+    (0, "maj"),
+    (1, "maj"),
+    (-1, "maj"),
+    (2, "min"),
+    (3, "min"),
+    (4, "min"),
+    (1, "7"),
+    (0, "maj7"),
+    (2, "min7"),
+]
 
 
 def timed(notes: Iterable[Played], beat: float, lead: float = 0.0) -> list[Played]:
     """Move notes from beats to seconds."""
-    return [note._replace(start=max(0, lead + note.start * beat), end=max(0.01, lead + note.end * beat)) for note in notes]
+    return [
+        note._replace(start=max(0, lead + note.start * beat), end=max(0.01, lead + note.end * beat)) for note in notes
+    ]
 
 
 def labels(spans: Sequence[Span], beat: float, seconds: float, lead: float = 0.0) -> Annotation:
@@ -48,8 +60,18 @@ def synthetic_clip(seed: int, seconds: float, rate: int) -> tuple[np.ndarray, An
     """Return an accompaniment, mostly with a bass and a melody, after a moment of silence."""
     rng = np.random.default_rng(seed)
     key, beat, lead = Key.of(seed), 60 / rng.uniform(70, 150), rng.uniform(0.2, 1)
-    spans, scale = random_chords(key, seconds / beat, rng, list(QUALITIES)[:13], 0.2), players.scale_of(key.tonic, False)
+    spans, scale = (
+        random_chords(key, seconds / beat, rng, list(QUALITIES)[:13], 0.2),
+        players.scale_of(key.tonic, False),
+    )
     parts = [(players.accompany(spans, rng, guitar=rng.random() < 0.5), 0.0)]
-    parts += [(line(spans, scale, rng), rng.uniform(-10, 0)) for line in (players.bass_line, players.melody) if rng.random() < 0.6]
-    sounds = [at_level(tones.play(timed(notes, beat, lead), seconds, rate, Timbre.random(rng)), level) for notes, level in parts]
+    parts += [
+        (line(spans, scale, rng), rng.uniform(-10, 0))
+        for line in (players.bass_line, players.melody)
+        if rng.random() < 0.6
+    ]
+    sounds = [
+        at_level(tones.play(timed(notes, beat, lead), seconds, rate, Timbre.random(rng)), level)
+        for notes, level in parts
+    ]
     return tones.normalised(np.sum(sounds, 0)), labels(spans, beat, seconds, lead)

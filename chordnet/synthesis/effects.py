@@ -20,8 +20,10 @@ def noise(samples: int, rng: np.random.Generator) -> np.ndarray:
     """Return noise of any colour from white to brown."""
     size = 1 << samples.bit_length()
     spectrum = np.fft.rfft(rng.standard_normal(size, np.float32))
-    shaped = np.fft.irfft(spectrum * np.linspace(0.004, 1, len(spectrum), dtype=np.float32) ** -rng.uniform(0, 1))[:samples]
-    return np.float32(shaped / shaped.std())
+    shaped = np.fft.irfft(spectrum * np.linspace(0.004, 1, len(spectrum), dtype=np.float32) ** -rng.uniform(0, 1))[
+        :samples
+    ]
+    return (shaped / shaped.std()).astype(np.float32)
 
 
 def augment(sound: np.ndarray, rate: int, rng: np.random.Generator) -> tuple[np.ndarray, float]:
@@ -41,7 +43,9 @@ def augment(sound: np.ndarray, rate: int, rng: np.random.Generator) -> tuple[np.
         signal = functional.fftconvolve(signal, torch.from_numpy(room).float())[: len(signal)]
     # The filters clip at full scale, hence the headroom.
     for _ in range(rng.integers(3)):
-        signal = functional.equalizer_biquad(0.1 * level(), rate, 10 ** rng.uniform(1.9, 3.6), rng.uniform(-12, 12), 0.8)
+        signal = functional.equalizer_biquad(
+            0.1 * level(), rate, 10 ** rng.uniform(1.9, 3.6), rng.uniform(-12, 12), 0.8
+        )
     if rng.random() < 0.25:
         signal = functional.highpass_biquad(0.1 * level(), rate, rng.uniform(60, 300))
     if rng.random() < 0.25:
@@ -50,5 +54,7 @@ def augment(sound: np.ndarray, rate: int, rng: np.random.Generator) -> tuple[np.
         stretch = int(rng.integers(197, 204)) / 200  # Up to 26 cents either way.
         signal = functional.resample(signal, 200, round(200 * stretch))
     if rng.random() < 0.6 and signal.any():
-        signal = functional.add_noise(signal, torch.from_numpy(noise(len(signal), rng)), torch.tensor(rng.uniform(8, 45)))
+        signal = functional.add_noise(
+            signal, torch.from_numpy(noise(len(signal), rng)), torch.tensor(rng.uniform(8, 45))
+        )
     return (0.9 * level()).float().numpy(), stretch

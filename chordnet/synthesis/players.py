@@ -52,11 +52,15 @@ def coloured(spans: Sequence[Span], share: float, rng: Generator) -> list[Span]:
 @cache
 def guitar_shapes(chord: Chord) -> list[tuple[int, ...]]:
     """Return the grips that one hand can hold, with the right bass and every note but perhaps the fifth."""
-    needed = chord.pitch_classes - {(pitch_class(chord.root) + 7) % 12} if len(chord.degrees) > 3 else chord.pitch_classes
+    needed = (
+        chord.pitch_classes - {(pitch_class(chord.root) + 7) % 12} if len(chord.degrees) > 3 else chord.pitch_classes
+    )
     bass, shapes = pitch_class(chord.bass_pitch), set()
     for position in range(1, 10):
         frets = [*([0] if position < 3 else []), *range(position, position + 4)]
-        options = [[string + fret for fret in frets if (string + fret) % 12 in chord.pitch_classes] for string in _STRINGS]
+        options = [
+            [string + fret for fret in frets if (string + fret) % 12 in chord.pitch_classes] for string in _STRINGS
+        ]
         for lowest in range(3):
             bottoms = [note for note in options[lowest] if note % 12 == bass]
             for notes in product(bottoms, *([*own, 0] for own in options[lowest + 1 :])):
@@ -79,7 +83,11 @@ def _grip(rng: Generator) -> Callable[[Chord], Sequence[int]]:
 
 
 def _hands(rng: Generator) -> Callable[[Chord], Sequence[int]]:
-    low, high, left = int(rng.integers(29, 50)), int(rng.integers(50, 67)), [[0], [0, 12], [0, 7], [0, 7, 12]][rng.integers(4)]
+    low, high, left = (
+        int(rng.integers(29, 50)),
+        int(rng.integers(50, 67)),
+        [[0], [0, 12], [0, 7], [0, 7, 12]][rng.integers(4)],
+    )
     rootless = rng.random() < 0.4
 
     def hands(chord: Chord) -> Sequence[int]:
@@ -92,7 +100,10 @@ def _hands(rng: Generator) -> Callable[[Chord], Sequence[int]]:
 
 
 def _rhythm(rng: Generator, step: float, density: float) -> list[float]:
-    return [0.0, *(at for at in np.arange(step, 4, step).tolist() if rng.random() < density * (1.4 if at % 1 == 0 else 0.8))]
+    return [
+        0.0,
+        *(at for at in np.arange(step, 4, step).tolist() if rng.random() < density * (1.4 if at % 1 == 0 else 0.8)),
+    ]
 
 
 def accompany(spans: Sequence[Span], rng: Generator, guitar: bool) -> list[Played]:
@@ -103,7 +114,7 @@ def accompany(spans: Sequence[Span], rng: Generator, guitar: bool) -> list[Playe
             style = rng.choice(["strum", "comp", "stride", "arpeggio", "held"], p=[0.3, 0.2, 0.2, 0.22, 0.08])
             density = {"arpeggio": 1.2, "held": 0.05, "comp": 0.3}.get(style, rng.uniform(0.4, 0.9))
             pattern = _rhythm(rng, rng.choice([0.5, 0.5, 0.5, 1, 0.25, 1 / 3]), density)
-            gate, spread = rng.choice([0.35, 0.7, 1, 1, 1]), rng.uniform(0.005, 0.04) * (guitar or rng.random() < 0.2)
+            gate, spread = (rng.choice([0.35, 0.7, 1, 1, 1]), rng.uniform(0.005, 0.04) * (guitar or rng.random() < 0.2))
         chord = voice(span.chord)
         onsets = [at for bar in range(int(span.start // 4), int(span.end // 4) + 1) for at in np.add(pattern, 4 * bar)]
         early = 0.5 * (style == "comp" and rng.random() < 0.25)
@@ -111,7 +122,7 @@ def accompany(spans: Sequence[Span], rng: Generator, guitar: bool) -> list[Playe
         for number, (at, following) in enumerate(zip(onsets, [*onsets[1:], span.end])):
             played, until = list(chord), at + gate * (following - at)
             if style == "arpeggio":
-                played = [chord[number % len(chord) if rng.random() < 0.8 else rng.integers(len(chord))]]
+                played = [chord[number % len(chord) if rng.random() < 0.8 else int(rng.integers(len(chord)))]]
                 played += [chord[-1]] * (number == 0 and rng.random() < 0.4)
                 until = span.end if gate > 0.5 else following
             elif style == "stride" and number % 2 == 0:
@@ -136,12 +147,16 @@ def _scale(chord: Chord, scale: Sequence[int]) -> list[int]:
 
 
 def bass_line(spans: Sequence[Span], scale: Sequence[int], rng: Generator) -> list[Played]:
-    notes, low, step, wander = [], int(rng.integers(28, 34)), rng.choice([0.5, 1, 1, 2, 4]), rng.uniform(0, 0.8)
+    notes, low, step, wander = ([], int(rng.integers(28, 34)), rng.choice([0.5, 1, 1, 2, 4]), rng.uniform(0, 0.8))
     for span in (span for span in spans if span.chord):
         for at in np.arange(span.start, span.end - 0.01, step).tolist():
             choices = _scale(span.chord, scale) if rng.random() < 0.3 else sorted(span.chord.pitch_classes)
-            pitch = rng.choice(choices) if at > span.start and rng.random() < wander else pitch_class(span.chord.bass_pitch)
-            notes.append(Played(at, min(span.end, at + 0.9 * step), respell(int(pitch), low), int(rng.integers(80, 110))))
+            pitch = (
+                rng.choice(choices) if at > span.start and rng.random() < wander else pitch_class(span.chord.bass_pitch)
+            )
+            notes.append(
+                Played(at, min(span.end, at + 0.9 * step), respell(int(pitch), low), int(rng.integers(80, 110)))
+            )
     return notes
 
 
@@ -156,7 +171,13 @@ def melody(spans: Sequence[Span], scale: Sequence[int], rng: Generator) -> list[
                 at += 4 * rng.random() // 0.5 * 0.5 + 0.5
                 continue
             consonant = span.chord and rng.random() < (0.8 if length >= 1 or at % 2 == 0 else 0.4)
-            allowed = span.chord.pitch_classes if consonant else _scale(span.chord, scale) if rng.random() < 0.94 else range(12)
+            allowed = (
+                span.chord.pitch_classes
+                if consonant
+                else _scale(span.chord, scale)
+                if rng.random() < 0.94
+                else range(12)
+            )
             near = np.array([note for note in range(centre - 9, centre + 10) if note % 12 in allowed])
             weights = np.exp(-np.abs(near - pitch) / 2.2 - np.abs(near - centre) / 8)
             pitch = int(rng.choice(near, p=weights / weights.sum()))

@@ -37,7 +37,19 @@ def fluidsynth(midi: pretty_midi.PrettyMIDI, soundfont: Path, seconds: float, ra
         raise ChordnetError(f"the SoundFont {soundfont} does not exist")
     with tempfile.TemporaryDirectory() as folder:
         midi.write(f"{folder}/in.mid")
-        settings = ["-niq", "-R0", "-C0", "-r", str(rate), "-o", "synth.dynamic-sample-loading=1", "-O", "float", "-T", "raw"]
+        settings = [
+            "-niq",
+            "-R0",
+            "-C0",
+            "-r",
+            str(rate),
+            "-o",
+            "synth.dynamic-sample-loading=1",
+            "-O",
+            "float",
+            "-T",
+            "raw",
+        ]
         _run(["fluidsynth", *settings, "-F", "out.raw", soundfont.absolute(), "in.mid"], folder)
         sound = np.fromfile(f"{folder}/out.raw", np.float32, 2 * int(seconds * rate))
     return np.pad(sound[::2] + sound[1::2], (0, int(seconds * rate) - len(sound) // 2))
@@ -57,7 +69,9 @@ def grooves() -> list[Groove]:
         if set(re.findall(r"(?im)^\s*Time\s+(\S+)", text)) in ({"4"}, {"4/4"}):
             library = path.relative_to(_GROOVES).with_suffix("").as_posix()
             names = re.findall(r"(?im)^\s*DefGroove\s+(\S+)", text)
-            found += [Groove(library, n) for n in names if not re.search("(?i)intro|end|fill|metronome|break", n + library)]
+            found += [
+                Groove(library, n) for n in names if not re.search("(?i)intro|end|fill|metronome|break", n + library)
+            ]
     if not found:
         raise ChordnetError("mma is not installed; Debian's package has the same name")
     return found

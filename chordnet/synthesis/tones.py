@@ -38,7 +38,9 @@ class Timbre:
         held = rng.random() < 0.2
         decay, damping = (0.0, 0.0) if held else (rng.uniform(0.4, 3), rng.uniform(0.05, 0.6))
         attack = rng.uniform(0.02, 0.15) if held else 0.003
-        return cls(rng.uniform(0.4, 1.8), rng.uniform(0.06, 0.35), decay, damping, 10 ** rng.uniform(-5.5, -3.5), attack, 0.6)
+        return cls(
+            rng.uniform(0.4, 1.8), rng.uniform(0.06, 0.35), decay, damping, 10 ** rng.uniform(-5.5, -3.5), attack, 0.6
+        )
 
     def tone(self, pitch: float, seconds: float, rate: int) -> np.ndarray:
         time, numbers = np.arange(int(seconds * rate), dtype=np.float32) / rate, np.arange(1, 21)
@@ -46,7 +48,9 @@ class Timbre:
         uneven = np.exp(self.unevenness * np.random.default_rng(round(pitch)).normal(size=len(numbers)))
         levels = numbers**-self.slope * (0.15 + np.abs(np.sin(np.pi * numbers * self.pluck))) * uneven
         audible = hertz < 0.45 * rate
-        turns, fading = (np.float32(values[audible, None]) for values in (hertz, self.decay + self.damping * (numbers - 1)))
+        turns, fading = (
+            np.float32(values[audible, None]) for values in (hertz, self.decay + self.damping * (numbers - 1))
+        )
         partials = np.sin(2 * np.pi * (turns * time % 1)) * np.exp(-fading * time)
         return np.float32(levels[audible] / np.linalg.norm(levels)) @ partials * np.minimum(1, time / self.attack)
 
@@ -72,7 +76,7 @@ def sing(notes: list[Played], seconds: float, rate: int, rng: np.random.Generato
     from scipy.ndimage import gaussian_filter1d
 
     frames, samples = int(seconds * 200) + 2, int(seconds * rate)
-    pitch, level, age = np.full(frames, float(notes[0].pitch if notes else 60)), np.zeros(frames), np.zeros(frames)
+    pitch, level, age = (np.full(frames, float(notes[0].pitch if notes else 60)), np.zeros(frames), np.zeros(frames))
     formants = np.tile([500.0, 1500, 2700], (frames, 1))
     for note in notes:
         start, end = max(0, int(note.start * 200)), max(0, int(note.end * 200))
@@ -86,11 +90,11 @@ def sing(notes: list[Played], seconds: float, rate: int, rng: np.random.Generato
     hertz = numbers * frequency(pitch)
     peaks = (1 / (1 + ((hertz[..., None] - gaussian_filter1d(formants, 6, axis=0)) / [90, 130, 220]) ** 2)).sum(-1)
     levels = numbers ** -rng.uniform(0.5, 1.4) * (0.08 + peaks) * (hertz < 0.42 * rate)
-    levels = np.float32(levels * level / (np.linalg.norm(levels, axis=0) + 1e-9))
+    levels = (levels * level / (np.linalg.norm(levels, axis=0) + 1e-9)).astype(np.float32)
     at = np.arange(samples) * 200 / rate
     phase = np.float32(2 * np.pi * (np.cumsum(np.interp(at, np.arange(frames), hertz[0])) / rate % 1))
     index = at.astype(int)
-    sound = 0.02 * np.float32(level)[index] * rng.standard_normal(samples, np.float32)
+    sound = 0.02 * level.astype(np.float32)[index] * rng.standard_normal(samples, np.float32)
     for number, own in enumerate(levels, 1):
         sound += own[index] * np.sin(number * phase)
     return sound

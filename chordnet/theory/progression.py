@@ -38,7 +38,11 @@ class Metre(NamedTuple):
     @property
     def pulse(self) -> Fraction:
         """The length of the beat that one would tap: dotted in 6/8, and a quarter note in 2/2."""
-        return Fraction(12, self.unit) if self.unit >= 8 and self.top % 3 == 0 else min(Fraction(1), Fraction(4, self.unit))
+        return (
+            Fraction(12, self.unit)
+            if self.unit >= 8 and self.top % 3 == 0
+            else min(Fraction(1), Fraction(4, self.unit))
+        )
 
     @property
     def slots(self) -> int:

@@ -30,7 +30,11 @@ class Signs:
             self.to_coda = True
         else:
             word = text.strip(" .!").lower()
-            self.fine, self.segno, self.coda = self.fine or word == "fine", self.segno or word == "segno", self.coda or word == "coda"
+            self.fine, self.segno, self.coda = (
+                self.fine or word == "fine",
+                self.segno or word == "segno",
+                self.coda or word == "coda",
+            )
 
 
 def _final_endings(bars: Sequence[Signs]) -> list[int]:

@@ -65,7 +65,11 @@ class Sheet:
 
     @property
     def score(self) -> Score:
-        notes = [n._replace(start=float(at) + n.start, end=float(at) + n.end) for at, one in self._played for n in one.notes]
+        notes = [
+            n._replace(start=float(at) + n.start, end=float(at) + n.end) for at, one in self._played for n in one.notes
+        ]
         lengths = self._bar_lengths()
-        metres = [(at, self.metre.fitted(length)) for at, length in zip(accumulate(lengths, initial=Fraction(0)), lengths)]
+        metres = [
+            (at, self.metre.fitted(length)) for at, length in zip(accumulate(lengths, initial=Fraction(0)), lengths)
+        ]
         return Score(tuple(notes), tuple(metres), ((0.0, self.tempo),) if self.tempo else (), (), self.key, self.title)

@@ -5,14 +5,7 @@ from functools import cache
 
 from chordnet.errors import ChordnetError
 from chordnet.theory.chord import NO_CHORD, QUALITIES, Chord
-from chordnet.theory.pitch import (
-    DEGREE,
-    degree_number,
-    degree_of_fifths,
-    in_order,
-    parse_pitch,
-    pitch_name,
-)
+from chordnet.theory.pitch import DEGREE, degree_number, degree_of_fifths, in_order, parse_pitch, pitch_name
 
 _GLYPHS = str.maketrans(
     {"♭": "b", "♯": "#", "𝄫": "bb", "𝄪": "##", "△": "^", "Δ": "^", "∆": "^", "Ø": "h", "ø": "h", "°": "o", "º": "o"}

@@ -43,12 +43,20 @@ def steady_beats(annotation: Annotation, bpm: float) -> np.ndarray:
 def on_beats(annotation: Annotation, beats: np.ndarray, metre: Metre) -> Progression:
     """Give each beat the chord that sounds in its middle, and leave out the silence at either end."""
     period = float(np.median(np.diff(beats)))
-    edges = np.concatenate([np.arange(beats[0], -period / 2, -period)[:0:-1], beats, np.arange(beats[-1], annotation.end + period, period)[1:]])
+    edges = np.concatenate(
+        [
+            np.arange(beats[0], -period / 2, -period)[:0:-1],
+            beats,
+            np.arange(beats[-1], annotation.end + period, period)[1:],
+        ]
+    )
     known = [*(segment.chord or NO_CHORD for segment in annotation), NO_CHORD]
     chords = [known[index] for index in annotation.indices((edges[:-1] + edges[1:]) / 2)]
     sounding = [beat for beat, chord in enumerate(chords) if chord] or [0]
     chords = chords[sounding[0] : sounding[-1] + 1]
-    changes = [(beat * metre.pulse, chord) for beat, chord in enumerate(chords) if not beat or chord != chords[beat - 1]]
+    changes = [
+        (beat * metre.pulse, chord) for beat, chord in enumerate(chords) if not beat or chord != chords[beat - 1]
+    ]
     lengths = bar_lengths(len(chords) * metre.pulse, metre, pickup([at for at, _ in changes], metre))
     tempo = round(60 * float(metre.pulse) * (len(beats) - 1) / float(beats[-1] - beats[0]), 1)
     return Progression(into_bars(changes, lengths), annotation.key, metre, annotation.title, tempo)
@@ -59,9 +67,17 @@ def barred(annotation: Annotation, bpm: float | None = None) -> Progression:
     if not len(annotation):
         raise ChordnetError("there are no chords")
     if bpm is None:
-        warnings.warn("a label file has no bars, so it was laid over 4/4 at 120 beats a minute", ChordnetWarning, stacklevel=2)
+        warnings.warn(
+            "a label file has no bars, so it was laid over 4/4 at 120 beats a minute", ChordnetWarning, stacklevel=2
+        )
     bpm = DEFAULT_TEMPO if bpm is None else bpm
     _check(bpm)
     changes = [(Fraction(round(segment.start * bpm / 15), 4), segment.chord or NO_CHORD) for segment in annotation]
     end = Fraction(round(annotation.end * bpm / 15), 4)
-    return Progression(into_bars([*changes, (end, NO_CHORD)], bar_lengths(end, Metre())), annotation.key, Metre(), annotation.title, bpm)
+    return Progression(
+        into_bars([*changes, (end, NO_CHORD)], bar_lengths(end, Metre())),
+        annotation.key,
+        Metre(),
+        annotation.title,
+        bpm,
+    )

@@ -46,7 +46,9 @@ def main(run: Run) -> dict[str, Any]:
     rows, held_out = vocabulary.encode(train), vocabulary.encode(validation)
     table = [_figures("training tunes", train)]
     for name, settings in {"tree": tree, "untied_tree": tree | {"tied": False}, "hmm": hmm}.items():
-        task = ProgressionTask(started(tunes.build(settings, vocabulary), rows), rows, held_out, torch.zeros(len(rows)), config)
+        task = ProgressionTask(
+            started(tunes.build(settings, vocabulary), rows), rows, held_out, torch.zeros(len(rows)), config
+        )
         model = run.fit(task, run.folder / name)
         table.append(_figures(name, model.sample(max(map(len, train)), config.samples, config.seed)))
     return {"table": table, "tunes": len(train), "voicings": len(vocabulary)}

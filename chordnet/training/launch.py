@@ -50,7 +50,9 @@ def _plain_errors() -> Iterator[None]:
     except (HydraException, OmegaConfBaseException) as error:
         lines = [line.strip() for line in str(error).splitlines() if line.strip()] or [str(error.__cause__)]
         choices = getattr(error, "options", None)
-        raise ChordnetError(f"bad configuration: {lines[0]}" + (f" (choose from {', '.join(choices)})" if choices else "")) from error
+        raise ChordnetError(
+            f"bad configuration: {lines[0]}" + (f" (choose from {', '.join(choices)})" if choices else "")
+        ) from error
     finally:
         GlobalHydra.instance().clear()
 
@@ -115,7 +117,9 @@ def train(
     os.environ[_INHERITED_OUTPUT], existed = str(folder), folder.exists()
     try:
         with _plain_errors():
-            return _run(_hydra(data, folder, start_from), [*_fine_tuning(start_from, overrides), *overrides], folder, multirun)
+            return _run(
+                _hydra(data, folder, start_from), [*_fine_tuning(start_from, overrides), *overrides], folder, multirun
+            )
     finally:
         os.environ.pop(_INHERITED_OUTPUT, None)
         if not existed and folder.is_dir() and not any(folder.iterdir()):

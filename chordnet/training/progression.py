@@ -23,7 +23,9 @@ from chordnet.training.tunes import Tunes, started
 
 
 class ProgressionTask(Task):
-    def __init__(self, model: ProgressionModel, train: Encoded, validation: Encoded, minor: Tensor, config: DictConfig) -> None:
+    def __init__(
+        self, model: ProgressionModel, train: Encoded, validation: Encoded, minor: Tensor, config: DictConfig
+    ) -> None:
         super().__init__(model, len(train), config)
         self.rows, self.held_out, self.minor = train, validation, minor
         self.slots = float(train.lengths.float().mean())
@@ -78,11 +80,17 @@ def main(run: Run) -> dict[str, Any]:
     config = run.config
     tunes = Tunes.select(config.data, config.seed)
     excerpts = tunes.excerpts(tunes.train)
-    model = _continued(config.start_from) if config.start_from else tunes.build(plain(config.model), tunes.vocabulary(excerpts))
-    train, validation = model.vocabulary.encode(excerpts), model.vocabulary.encode(tunes.excerpts(tunes.validation))
+    model = (
+        _continued(config.start_from)
+        if config.start_from
+        else tunes.build(plain(config.model), tunes.vocabulary(excerpts))
+    )
+    train, validation = (model.vocabulary.encode(excerpts), model.vocabulary.encode(tunes.excerpts(tunes.validation)))
     minor = torch.tensor([tune.progression.tonality.minor for tune in tunes.train for _ in tunes.excerpts_of(tune)])
     say(f"{len(tunes.train)} tunes to train on, {len(tunes.validation)} held out, {len(model.vocabulary)} chords")
-    best = run.fit(ProgressionTask(model if config.start_from else started(model, train), train, validation, minor, config))
+    best = run.fit(
+        ProgressionTask(model if config.start_from else started(model, train), train, validation, minor, config)
+    )
     scores = infill.score(best, infill.last_slots(best, tunes.validation))
     return {
         "split": "validation",

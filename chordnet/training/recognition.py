@@ -31,13 +31,15 @@ def recoloured(track: Track, decibels: float, generator: torch.Generator) -> Tra
 
 
 class RecognitionTask(Task):
-    """An example is an excerpt of up to ``data.frames`` frames. With ``data.shuffle`` it starts anywhere in its track."""
+    """An example is an excerpt of up to ``data.frames`` frames. With ``data.shuffle`` it starts anywhere."""
 
     def __init__(self, model: Any, train: Sequence[Track], validation: Sequence[Track], config: DictConfig) -> None:
-        self.frames, self.equaliser, self.shuffle = config.data.frames, config.data.equaliser, config.data.shuffle
+        self.frames, self.equaliser, self.shuffle = (config.data.frames, config.data.equaliser, config.data.shuffle)
         self.excerpts = [(one, start) for one in train for start in range(0, len(one.labels), self.frames)]
         super().__init__(model, len(self.excerpts), config)
-        self.held_out = [one[at : at + 4 * self.frames] for one in validation for at in range(0, len(one.labels), 4 * self.frames)]
+        self.held_out = [
+            one[at : at + 4 * self.frames] for one in validation for at in range(0, len(one.labels), 4 * self.frames)
+        ]
 
     def _batch(self, indices: Tensor) -> Batch:
         chosen = []
@@ -63,7 +65,9 @@ class RecognitionTask(Task):
 
     @torch.no_grad()
     def validate(self) -> dict[str, float]:
-        losses = [self.model.loss(batch_of(self.held_out[at : at + 8], self.device)) for at in range(0, len(self.held_out), 8)]
+        losses = [
+            self.model.loss(batch_of(self.held_out[at : at + 8], self.device)) for at in range(0, len(self.held_out), 8)
+        ]
         return {MONITORED: float(sum(losses)) / sum(len(one.labels) for one in self.held_out)}
 
 
@@ -77,7 +81,9 @@ def fitted(model: GaussianHmm, train: Sequence[Track]) -> GaussianHmm:
 def out_of_fold(model: GaussianHmm, train: Sequence[Track], count: int, seed: int) -> list[Tensor]:
     """Return both HMMs' paths for each track, from models that did not train on it."""
     fold_of = folds(np.arange(len(train)), min(count, len(train)), seed)
-    models = [fitted(model, [one for one, own in zip(train, fold_of) if own != fold]) for fold in range(fold_of.max() + 1)]
+    models = [
+        fitted(model, [one for one, own in zip(train, fold_of) if own != fold]) for fold in range(fold_of.max() + 1)
+    ]
     return [models[fold].paths(one.features.float())[0] for one, fold in zip(train, fold_of)]
 
 
@@ -99,7 +105,11 @@ def main(run: Run) -> dict[str, Any]:
     best = run.fit(RecognitionTask(model, train, validation, config))
     if isinstance(best, Stacked) and run.leads:
         paths = torch.cat(out_of_fold(best, train, config.stacking.folds, config.seed), 1)
-        best.tree.fit(paths, torch.cat([one.labels for one in train]), config.stacking.min_frames, config.stacking.transposed)
+        best.tree.fit(
+            paths, torch.cat([one.labels for one in train]), config.stacking.min_frames, config.stacking.transposed
+        )
         checkpoint.save(best, run.folder / "model.ckpt")
-    scores = {f"{name}_frames": frame_accuracy(best, validation, name, best.vocabularies[-1]) for name in best.vocabularies}
+    scores = {
+        f"{name}_frames": frame_accuracy(best, validation, name, best.vocabularies[-1]) for name in best.vocabularies
+    }
     return {"split": "validation", **scores, "train_tracks": len(train), "validation_tracks": len(validation)}

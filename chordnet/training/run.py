@@ -23,7 +23,16 @@ from chordnet.errors import ChordnetError
 
 MONITORED = "validation_loss"
 _PRODUCTS = ("model.ckpt", "last.ckpt", "metrics.json")
-_MAY_CHANGE = ("resume", "overwrite", "output", "trainer", "logger", "optimizer.epochs", "optimizer.patience", "data.path")
+_MAY_CHANGE = (
+    "resume",
+    "overwrite",
+    "output",
+    "trainer",
+    "logger",
+    "optimizer.epochs",
+    "optimizer.patience",
+    "data.path",
+)
 
 # Lightning's advertisements, and its advice on data loaders that do not apply here. This is done on import so
 # that it also holds in the processes that Lightning spawns.
@@ -99,11 +108,16 @@ class Run:
     def _check_folder(self) -> None:
         held = [name for name in _PRODUCTS if (self.folder / name).exists()]
         if held and not self.config.resume and not self.config.overwrite:
-            raise ChordnetError(f"{self.folder} already holds a run; choose another -o, or add resume=true or overwrite=true")
+            raise ChordnetError(
+                f"{self.folder} already holds a run; choose another -o, or add resume=true or overwrite=true"
+            )
         if held and self.config.resume:
             if not (self.folder / "config.yaml").exists():
                 raise ChordnetError(f"{self.folder} has no config.yaml, so it is not a run that can be resumed")
-            before, now = _flat(OmegaConf.to_container(OmegaConf.load(self.folder / "config.yaml"))), _flat(plain(self.config))
+            before, now = (
+                _flat(OmegaConf.to_container(OmegaConf.load(self.folder / "config.yaml"))),
+                _flat(plain(self.config)),
+            )
             for name in sorted(before.keys() | now.keys()):
                 if before.get(name) != now.get(name) and not name.startswith(_MAY_CHANGE):
                     raise ChordnetError(f"cannot resume with {name}={now.get(name)}: the run has {before.get(name)}")
@@ -126,14 +140,24 @@ class Run:
             if not isinstance(config.optimizer[name], int) or config.optimizer[name] < 1:
                 raise ChordnetError(f"optimizer.{name} must be a whole number from 1 up")
         loggers: list[Logger] = [CSVLogger(folder, "csv")] if config.logger.csv else []
-        loggers += [TensorBoardLogger(folder, "tensorboard", default_hp_metric=False)] if config.logger.tensorboard else []
+        loggers += (
+            [TensorBoardLogger(folder, "tensorboard", default_hp_metric=False)] if config.logger.tensorboard else []
+        )
         patience = _Patience(MONITORED, patience=config.optimizer.patience, check_on_train_epoch_end=True)
         callbacks: list[Callback] = [patience, _Keeper(folder)]
         callbacks += [RichProgressBar(console_kwargs={"stderr": True})] if options["enable_progress_bar"] else []
-        defaults = {"max_epochs": config.optimizer.epochs, "enable_model_summary": False, "use_distributed_sampler": False}
+        defaults = {
+            "max_epochs": config.optimizer.epochs,
+            "enable_model_summary": False,
+            "use_distributed_sampler": False,
+        }
         try:
             return lightning.Trainer(
-                **(defaults | options), default_root_dir=folder, logger=loggers, callbacks=callbacks, plugins=[_AtomicIO()]
+                **(defaults | options),
+                default_root_dir=folder,
+                logger=loggers,
+                callbacks=callbacks,
+                plugins=[_AtomicIO()],
             )
         except (MisconfigurationException, TypeError, ValueError, RuntimeError) as error:
             raise ChordnetError(f"bad trainer: {str(error).splitlines()[0]}") from error

@@ -18,7 +18,9 @@ from chordnet.training.run import Run
 from chordnet.training.tracks import Track
 
 
-def _rounds(model: GaussianHmm, every: Sequence[Track], config: DictConfig) -> Iterator[tuple[list[Tensor], Sequence[Track]]]:
+def _rounds(
+    model: GaussianHmm, every: Sequence[Track], config: DictConfig
+) -> Iterator[tuple[list[Tensor], Sequence[Track]]]:
     """Yield held-out paths and their tracks: once from song-wise folds, or once for each album as the training set."""
     if config.protocol == "songs":
         yield out_of_fold(model, every, config.stacking.folds, config.seed), every
@@ -27,7 +29,10 @@ def _rounds(model: GaussianHmm, every: Sequence[Track], config: DictConfig) -> I
     if config.protocol != "albums" or len(albums) < 2:
         raise ChordnetError("the protocol must be songs or, with audio in two or more folders, albums")
     for album in albums:
-        trained, rest = fitted(model, [one for one in every if one.album == album]), [one for one in every if one.album != album]
+        trained, rest = (
+            fitted(model, [one for one in every if one.album == album]),
+            [one for one in every if one.album != album],
+        )
         yield [trained.paths(one.features.float())[0] for one in rest], rest
 
 
@@ -66,5 +71,11 @@ def main(run: Run) -> dict[str, Any]:
     table = []
     for name, songs in by_song.items():
         hits, sizes = np.array([one for one in songs if one[1]]).T
-        table.append({"model": name, "accuracy": float(hits.sum() / sizes.sum()), "deviation_over_songs": float(np.std(hits / sizes))})
+        table.append(
+            {
+                "model": name,
+                "accuracy": float(hits.sum() / sizes.sum()),
+                "deviation_over_songs": float(np.std(hits / sizes)),
+            }
+        )
     return {"table": table, "tracks": len(every), "protocol": config.protocol}

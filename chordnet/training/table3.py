@@ -39,9 +39,13 @@ def main(run: Run) -> dict[str, Any]:
             return started(tunes.build(fixed | shared | sizes, vocabulary), rows)
 
         say(f"cross-validating: {name}")
-        axes = {key: values for key, values in plain(config.grid).items() if fixed["kind"] == "tree" or key != "tree_states"}
+        axes = {
+            key: values for key, values in plain(config.grid).items() if fixed["kind"] == "tree" or key != "tree_states"
+        }
         grid = [dict(zip(axes, values)) for values in product(*axes.values())]
-        results[name] = double_cross_validate(build, grid, vocabulary.encode(excerpts), groups, **config.folds, seed=config.seed)
+        results[name] = double_cross_validate(
+            build, grid, vocabulary.encode(excerpts), groups, **config.folds, seed=config.seed
+        )
     table = [
         {
             "model": name,
@@ -49,7 +53,9 @@ def main(run: Run) -> dict[str, Any]:
             "standard_error": standard_error(result.infill_nll),
             "minus_hmm": float((result.infill_nll - results["HMM"].infill_nll).mean()),
             "paired_standard_error": standard_error(result.infill_nll - results["HMM"].infill_nll),
-            "usual_choice": Counter(" ".join(f"{k}={v}" for k, v in s.items()) for s in result.chosen).most_common(1)[0][0],
+            "usual_choice": Counter(" ".join(f"{k}={v}" for k, v in s.items()) for s in result.chosen).most_common(1)[
+                0
+            ][0],
         }
         for name, result in results.items()
     ]

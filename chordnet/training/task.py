@@ -5,7 +5,7 @@ counts are summed, not averaged, so that any number of processes gives the resul
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import lightning
@@ -15,19 +15,6 @@ from torch import Tensor, nn
 
 from chordnet.errors import ChordnetError
 from chordnet.training.run import MONITORED, plain
-
-
-class _Batches:
-    def __init__(self, task: "Task") -> None:
-        self.task = task
-
-    def __len__(self) -> int:
-        return math.ceil(self.task.examples / self.task.options["batch_size"])
-
-    def __iter__(self) -> Iterator[list[int]]:
-        order = torch.randperm(self.task.examples, generator=self.task.generator(-1))
-        # Lists, because Lightning would move tensors to the device.
-        return (batch.tolist() for batch in order.split(self.task.options["batch_size"]))
 
 
 class Task(lightning.LightningModule):
@@ -68,11 +55,19 @@ class Task(lightning.LightningModule):
         """Return randomness that depends only on the seed, the epoch and the keys, and so survives a resume."""
         return torch.Generator().manual_seed(hash((self.seed, self.current_epoch, *keys)) % 2**63)
 
-    def train_dataloader(self) -> _Batches:
-        return _Batches(self)
+    def train_dataloader(self) -> range:
+        """Only numbers, because on resuming Lightning starts the loader before it has moved on to the new epoch."""
+        return range(math.ceil(self.examples / self.options["batch_size"]))
+
+    def on_train_epoch_start(self) -> None:
+        self.batches = torch.randperm(self.examples, generator=self.generator(-1)).split(self.options["batch_size"])
 
     def configure_optimizers(self) -> list[torch.optim.Optimizer]:
-        return [torch.optim.AdamW(self.trained(), self.options.get("lr", 0), weight_decay=self.options.get("weight_decay", 0))]
+        return [
+            torch.optim.AdamW(
+                self.trained(), self.options.get("lr", 0), weight_decay=self.options.get("weight_decay", 0)
+            )
+        ]
 
     def on_fit_start(self) -> None:
         self._loss = torch.compile(self.loss) if self.compiled else self.loss
@@ -83,7 +78,8 @@ class Task(lightning.LightningModule):
         flat = self.trainer.strategy.reduce(torch.cat([tensor.flatten() for tensor in tensors]), reduce_op="sum")
         return [part.view_as(like) for part, like in zip(flat.split([tensor.numel() for tensor in tensors]), tensors)]
 
-    def training_step(self, batch: list[int], number: int) -> None:
+    def training_step(self, number: int) -> None:
+        batch = self.batches[number].tolist()
         share = batch[self.global_rank :: self.trainer.world_size]
         # A process with no share works on one example and discards it, which gives its zeros their shapes.
         indices, kept = torch.tensor(share or batch[:1]), float(bool(share))

@@ -48,7 +48,9 @@ def _parts(sizes: Sequence[int], keys: str | None, cqt: ConstantQ) -> list[Any]:
         notes = [audio.read(one.path, cqt.rate) for one in recordings.find(keys, labelled=False)[0]]
     else:
         notes = [Timbre(slope=1.0).tone(pitch, 1.2, cqt.rate) for pitch in range(21, 109)]
-    return learn_parts(loud_frames(cqt, (torch.from_numpy(np.float32(note)) for note in notes)), sizes, cqt.bins_per_octave)
+    return learn_parts(
+        loud_frames(cqt, (torch.from_numpy(np.float32(note)) for note in notes)), sizes, cqt.bins_per_octave
+    )
 
 
 def build(config: DictConfig) -> Recogniser:
@@ -70,7 +72,11 @@ def load(model: Recogniser, data: DictConfig) -> list[Track]:
     """Return every track but those in a folder named test."""
     if "labelled" not in data:
         raise ChordnetError(f"data={data.name} holds progressions, and this model learns from audio; use data=audio")
-    found, skipped = recordings.find(data.path, data.labels, data.labelled) if data.path else (recordings.synthesised(data.clips, data.seconds), [])
+    found, skipped = (
+        recordings.find(data.path, data.labels, data.labelled)
+        if data.path
+        else (recordings.synthesised(data.clips, data.seconds), [])
+    )
     tracks = []
     chosen = [one for one in found if one.split != "test"][: data.tracks]
     for one in progress(chosen, "Computing features"):
@@ -81,7 +87,11 @@ def load(model: Recogniser, data: DictConfig) -> list[Track]:
             continue
         times = model.times(len(features))
         known = one.annotation is not None and data.labelled
-        targets = labels.frame_labels(one.annotation, times, model.vocabularies[-1]) if known else np.full(len(times), labels.UNKNOWN)  # type: ignore[arg-type]
+        targets = (
+            labels.frame_labels(one.annotation, times, model.vocabularies[-1])
+            if known
+            else np.full(len(times), labels.UNKNOWN)
+        )  # type: ignore[arg-type]
         tracks.append(Track(features, torch.from_numpy(targets), one.album, one.split))
     for name, reason in skipped:
         say(f"skipped {name}: {reason}")

@@ -45,7 +45,9 @@ class Tunes:
             say(f"left out {len(corpus.tunes) - len(fitting)} tunes whose metre is not like {metre}")
         fitting = [tune for tune in fitting if data.only_bars in (None, len(tune.progression.bars))]
         if not fitting:
-            raise ChordnetError(f"the data has no tunes in {metre}" + (f" of {data.only_bars} bars" if data.only_bars else ""))
+            raise ChordnetError(
+                f"the data has no tunes in {metre}" + (f" of {data.only_bars} bars" if data.only_bars else "")
+            )
         train, validation = training_split(fitting, data.validation)
         if data.tunes and data.tunes < len(train):
             train = random.Random(seed).sample(train, data.tunes)

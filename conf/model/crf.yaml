@@ -4,7 +4,7 @@ defaults:
   - override /optimizer: gradient
 model:
   kind: crf
-  layers: [5, 6]
+  layers: [4, 4]
   keys: null
   # Parts in each refined layer, channels in the context, and how many frames away each step of it listens.
   size: 16

@@ -27,7 +27,13 @@ JAZZ = "**jazz\n*M4/4\n*C:\n1D:min7\n=\n1G7\n==\n*-\n"
 @pytest.fixture
 def folder(tmp_path):
     (tmp_path / "tunes" / "sub").mkdir(parents=True)
-    for name, text in {"a.txt": "| C | G |", "sub/B.JAZZ": JAZZ, "bad.txt": "| C | H |", "._a.txt": "junk", "notes.pdf": ""}.items():
+    for name, text in {
+        "a.txt": "| C | G |",
+        "sub/B.JAZZ": JAZZ,
+        "bad.txt": "| C | H |",
+        "._a.txt": "junk",
+        "notes.pdf": "",
+    }.items():
         (tmp_path / "tunes" / name).write_text(text)
     return tmp_path / "tunes"
 
@@ -36,7 +42,9 @@ def folder(tmp_path):
 def test_folders_and_archives_skip_bad_files_by_name(folder, packing):
     corpus = read_corpus(shutil.make_archive(folder.parent / "packed", packing, folder) if packing else folder)
     assert [tune.name for tune in corpus.tunes] == ["a", "sub/B"]
-    assert [(name.removeprefix("./"), reason) for name, reason in corpus.skipped] == [("bad.txt", "bar 2: 'H' is not a chord")]
+    assert [(name.removeprefix("./"), reason) for name, reason in corpus.skipped] == [
+        ("bad.txt", "bar 2: 'H' is not a chord")
+    ]
 
 
 def test_an_archive_writes_nothing_and_follows_no_link(folder, tmp_path):
@@ -71,7 +79,11 @@ def server(folder, tmp_path, monkeypatch):
 
     with http.server.HTTPServer(("127.0.0.1", 0), functools.partial(Handler, directory=tmp_path)) as running:
         threading.Thread(target=running.serve_forever, args=(0.01,), daemon=True).start()
-        yield f"http://127.0.0.1:{running.server_port}/irb.zip", hashlib.sha256((tmp_path / "irb.zip").read_bytes()).hexdigest(), requests
+        yield (
+            f"http://127.0.0.1:{running.server_port}/irb.zip",
+            hashlib.sha256((tmp_path / "irb.zip").read_bytes()).hexdigest(),
+            requests,
+        )
         running.shutdown()
 
 
@@ -113,7 +125,10 @@ def test_near_duplicates_stay_together():
 
 
 def test_training_never_gets_a_test_tune():
-    tunes = [Tune(tune.name, tune.progression, "test" if n % 2 else None) for n, tune in enumerate(open_corpus("starter").tunes)]
+    tunes = [
+        Tune(tune.name, tune.progression, "test" if n % 2 else None)
+        for n, tune in enumerate(open_corpus("starter").tunes)
+    ]
     train, validation = training_split(tunes, 0.2)
     assert sorted(tune.name for tune in train + validation) == sorted(tune.name for tune in tunes[::2])
 
@@ -123,7 +138,9 @@ def test_all_of_irb_loads_and_rebuilds_the_benchmark(data):
     assert (len(corpus.tunes), corpus.skipped) == (1186, ())
     texts = (irb.benchmark_text(corpus), (data / "irb" / "benchmark.jsonl").read_text())
     ours, theirs = ({row["tune"]: row for row in map(json.loads, text.splitlines())} for text in texts)
-    assert {name: (row["split"], row["mode"]) for name, row in ours.items()} == {name: (row["split"], row["mode"]) for name, row in theirs.items()}
+    assert {name: (row["split"], row["mode"]) for name, row in ours.items()} == {
+        name: (row["split"], row["mode"]) for name, row in theirs.items()
+    }
     same = sum(a == b for name, row in theirs.items() for a, b in zip(row["slots"], ours[name]["slots"]))
     assert same > 0.99 * sum(len(row["slots"]) for row in theirs.values())
 

@@ -38,7 +38,11 @@ def check(samples):
 )
 def test_formats_rates_depths_and_channels(tmp_path, suffix, codec, rate, channels):
     samples = np.tile(tone(rate), (channels, 1))
-    check(audio.read(sounds.save(tmp_path / f"é #1 [x].{suffix}", samples, rate, codec, 128_000, picture=suffix == "mp4"), 8000))
+    check(
+        audio.read(
+            sounds.save(tmp_path / f"é #1 [x].{suffix}", samples, rate, codec, 128_000, picture=suffix == "mp4"), 8000
+        )
+    )
 
 
 def test_an_mp3_with_cover_art(tmp_path):
@@ -54,13 +58,21 @@ def test_an_mp3_with_cover_art(tmp_path):
 
 @pytest.mark.parametrize(
     "form",
-    [lambda x: x, lambda x: np.stack([x, -x]), lambda x: np.stack([x, x], 1).astype(float), lambda x: np.int16(32767 * x), lambda x: np.uint8(128 + 127 * x)],
+    [
+        lambda x: x,
+        lambda x: np.stack([x, -x]),
+        lambda x: np.stack([x, x], 1).astype(float),
+        lambda x: np.int16(32767 * x),
+        lambda x: np.uint8(128 + 127 * x),
+    ],
 )
 def test_arrays_of_any_layout_and_opposite_phases(form):
     check(audio.conform(form(tone(44_100)), 44_100, 8000))
 
 
-@pytest.mark.parametrize("content", [b"", b"not audio at all" * 100, b"#EXTM3U\n#EXT-X-TARGETDURATION:1\n#EXTINF:1,\nother.wav\n"])
+@pytest.mark.parametrize(
+    "content", [b"", b"not audio at all" * 100, b"#EXTM3U\n#EXT-X-TARGETDURATION:1\n#EXTINF:1,\nother.wav\n"]
+)
 def test_what_is_not_audio_is_refused(tmp_path, content):
     (tmp_path / "other.wav").write_bytes(audio.wav(tone(8000), 8000))
     (tmp_path / "a.mp3").write_bytes(content)

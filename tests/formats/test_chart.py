@@ -70,4 +70,7 @@ def test_bad_charts_say_where(text, message):
 
 
 def test_titles_divide_a_file_into_tunes():
-    assert [(tune.title, len(tune.bars)) for tune in chart.read("title: No. #1 | x\n| C |\ntitle: Two\n| C | F |")] == [("No. #1 | x", 1), ("Two", 2)]
+    assert [(tune.title, len(tune.bars)) for tune in chart.read("title: No. #1 | x\n| C |\ntitle: Two\n| C | F |")] == [
+        ("No. #1 | x", 1),
+        ("Two", 2),
+    ]

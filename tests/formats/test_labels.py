@@ -30,7 +30,14 @@ def test_a_long_gap_is_no_chord():
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("0 2 C\n1 3 G", "overlap at 1 s"), ("0 1 C\n1 2", "line 2"), ("0 1 H", "'H' is not a chord"), ("2 1 C", "cannot run"), ("0.0 C\n1.0 G", "line 1"), ("hello", "no line")],
+    [
+        ("0 2 C\n1 3 G", "overlap at 1 s"),
+        ("0 1 C\n1 2", "line 2"),
+        ("0 1 H", "'H' is not a chord"),
+        ("2 1 C", "cannot run"),
+        ("0.0 C\n1.0 G", "line 1"),
+        ("hello", "no line"),
+    ],
 )
 def test_bad_labels_name_the_cause(text, message):
     with pytest.raises(ChordnetError, match=message):

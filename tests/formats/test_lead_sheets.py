@@ -105,7 +105,9 @@ def test_a_chordpro_grid():
 
 def test_chordpro_lyrics_say_how_they_were_timed():
     with pytest.warns(ChordnetWarning, match="one bar"):
-        (tune,) = chordpro.read("{soc}\nOh [D]my [*loud][A7]dear\n{eoc}\n[Verse]\n{sot}\n[E]|--\n{eot}\n{transpose: 2}\n[G]la\n{chorus}")
+        (tune,) = chordpro.read(
+            "{soc}\nOh [D]my [*loud][A7]dear\n{eoc}\n[Verse]\n{sot}\n[E]|--\n{eot}\n{transpose: 2}\n[G]la\n{chorus}"
+        )
     assert layout(tune) == "D:4 | A7:4 | A:4 | E:4 | B7:4"
 
 
@@ -114,7 +116,9 @@ def test_voicings_survive_json_and_midi(tmp_path):
     assert progression_json.read(progression_json.write(tune)) == [tune]
     score = midi.read(chordnet.write(tune, tmp_path / "a.mid")[0].read_bytes())
     (tmp_path / "b.mid").write_bytes(midi.write(replace(score, texts=())))
-    assert [(h.chord.notes, h.beats) for h in chordnet.read(tmp_path / "b.mid").chords] == [(h.chord.notes, h.beats) for h in tune.chords]
+    assert [(h.chord.notes, h.beats) for h in chordnet.read(tmp_path / "b.mid").chords] == [
+        (h.chord.notes, h.beats) for h in tune.chords
+    ]
 
 
 LAB = "0.0 1.5 C:maj\n1.5 3 A:min7/b3\n"
@@ -128,9 +132,16 @@ READERS = {
     "lab": (lab.read, LAB),
     "jams": (jams.read, jams.write(lab.read(LAB))),
     "musicxml": (lambda text: (lambda sheet: (sheet.progression, sheet.score))(musicxml.read(text.encode())), XML),
-    "midi": (lambda text: midi.read(text.encode("latin1", "replace")), chordnet.writing.content(TUNE, ".mid").decode("latin1")),
+    "midi": (
+        lambda text: midi.read(text.encode("latin1", "replace")),
+        chordnet.writing.content(TUNE, ".mid").decode("latin1"),
+    ),
 }
-EDITS = st.lists(st.tuples(st.floats(0, 1), st.integers(0, 4), st.text('0129|:/.-%*x"[]{}()#b,~>AC \n', max_size=3)), min_size=1, max_size=4)
+EDITS = st.lists(
+    st.tuples(st.floats(0, 1), st.integers(0, 4), st.text('0129|:/.-%*x"[]{}()#b,~>AC \n', max_size=3)),
+    min_size=1,
+    max_size=4,
+)
 
 
 @pytest.mark.parametrize("name", READERS)
@@ -163,9 +174,13 @@ def test_all_the_public_lead_sheets_convert(data):
 def test_a_sample_of_lead_sheets_matches_music21_bar_by_bar(unpacked):
     for path in sorted(unpacked("lead-sheets/openewld.tar.gz").glob("*.mxl"))[::25]:
         part = music21.converter.parse(path, forceSource=True, storePickle=False).parts[0]
-        for ours, theirs in zip(musicxml.read(path.read_bytes()).measures, part.getElementsByClass("Measure"), strict=True):
+        for ours, theirs in zip(
+            musicxml.read(path.read_bytes()).measures, part.getElementsByClass("Measure"), strict=True
+        ):
             symbols = theirs.flatten().getElementsByClass("ChordSymbol")
-            assert [(pitch_class(c.root), pitch_class(c.bass_pitch)) for _, c in ours.chords] == [(s.root().pitchClass, s.bass().pitchClass) for s in symbols]
+            assert [(pitch_class(c.root), pitch_class(c.bass_pitch)) for _, c in ours.chords] == [
+                (s.root().pitchClass, s.bass().pitchClass) for s in symbols
+            ]
             assert ours.beats == theirs.duration.quarterLength
             if len(list(groupby(s.offset for s in symbols))) == len(symbols):
                 assert [at for at, _ in ours.chords] == [s.offset for s in symbols]

@@ -91,7 +91,11 @@ def test_everything_equals_enumeration(kind, case):
     padded = emission.clone()
     padded[torch.arange(emission.shape[1]) >= lengths.to(emission.device)[:, None]] = math.nan
     arguments = (start, kind(*tables, schedule), padded, lengths)
-    counts, best, drawn = chain.expected_counts(*arguments), chain.viterbi(*arguments), chain.sample(*arguments, draws=4)
+    counts, best, drawn = (
+        chain.expected_counts(*arguments),
+        chain.viterbi(*arguments),
+        chain.sample(*arguments, draws=4),
+    )
     close = {"atol": 1e-4, "rtol": 1e-4} if case["dtype"] == torch.float32 else {"atol": 1e-9, "rtol": 1e-9}
     total = sum(0 * leaf.exp().sum() for leaf in leaves)
     for row, length in enumerate(lengths.tolist()):
@@ -129,7 +133,9 @@ def test_many_states_and_rows_equal_a_literal_recursion(kind, states):
     counts = chain.expected_counts(*arguments)
     assert_close(counts.log_likelihood, scores[0].detach().float())
     assert_close(chain.viterbi(*arguments).score, scores[1].detach().float())
-    for found, wanted in zip((counts.start, counts.marginals, *counts.transition), torch.autograd.grad(scores[0].sum(), leaves)):
+    for found, wanted in zip(
+        (counts.start, counts.marginals, *counts.transition), torch.autograd.grad(scores[0].sum(), leaves)
+    ):
         assert_close(found, wanted.float(), atol=1e-4, rtol=1e-4)
 
 
@@ -240,7 +246,12 @@ def test_an_empty_batch_gives_empty_results():
 
 @pytest.mark.parametrize(
     ("start", "table", "emission", "lengths"),
-    [((2,), (3, 3), (1, 4, 3), None), ((3,), (2, 3), (1, 4, 3), None), ((3,), (3, 3), (4, 3), None), ((3,), (3, 3), (1, 4, 3), [5])],
+    [
+        ((2,), (3, 3), (1, 4, 3), None),
+        ((3,), (2, 3), (1, 4, 3), None),
+        ((3,), (3, 3), (4, 3), None),
+        ((3,), (3, 3), (1, 4, 3), [5]),
+    ],
 )
 def test_wrong_shapes_are_refused(start, table, emission, lengths):
     with pytest.raises(ChordnetError):

@@ -39,7 +39,10 @@ def log_joint(model, evidence, nodes, chain):
     total = 0
     for node, parent in enumerate(parents(model.shape)):
         if nodes[0, node] >= 0:
-            total = total + model.log_branch[model.branch_of[node], 0 if parent is None else nodes[:, parent], nodes[:, node]]
+            total = (
+                total
+                + model.log_branch[model.branch_of[node], 0 if parent is None else nodes[:, parent], nodes[:, node]]
+            )
     for slot, leaf in enumerate(model.shape.levels[-1][: len(evidence)]):
         table = model.log_transition[model.transition_of[slot]]
         total = total + table[nodes[:, leaf], chain[:, slot - 1] if slot else 0, chain[:, slot]]
@@ -66,7 +69,9 @@ SHAPES = [((2,), 1), ((3,), 1), ((2, 2), 1), ((3, 2), 1), ((2, 3), 1), ((2,), 3)
 )
 def test_everything_equals_enumeration(shape, seed, spread, zeros, dtype):
     shape = tree.Shape(*shape)
-    model, symbols, lengths = random_tree(shape, seed, h=3 if shape.slots < 5 else 2, spread=spread, zeros=zeros, dtype=dtype)
+    model, symbols, lengths = random_tree(
+        shape, seed, h=3 if shape.slots < 5 else 2, spread=spread, zeros=zeros, dtype=dtype
+    )
     leaves = [t.double().clone().requires_grad_() for t in (model.log_branch, model.log_transition, symbols.log_table)]
     literal = replace(model, log_branch=leaves[0], log_transition=leaves[1])
     arguments = (model, symbols, lengths)
@@ -100,7 +105,9 @@ def test_everything_equals_enumeration(shape, seed, spread, zeros, dtype):
 def test_real_sizes_match_pyagrum(shape):
     shape = tree.Shape(*shape)
     model, symbols, _ = random_tree(shape, 0, z=4, h=16, batch=1, dtype=torch.float32)
-    model = replace(model, log_branch=model.log_branch.log_softmax(-1), log_transition=model.log_transition.log_softmax(-1))
+    model = replace(
+        model, log_branch=model.log_branch.log_softmax(-1), log_transition=model.log_transition.log_softmax(-1)
+    )
     network = pyagrum.BayesNet()
 
     def add(name, table, *givens):
@@ -136,7 +143,11 @@ def test_sample_frequencies_match_the_exact_probabilities(shape):
 
 def test_deep_best_paths_score_as_claimed_and_beat_every_draw():
     model, symbols, _ = random_tree(tree.Shape((2, 3, 2, 2), 2), 0, z=3, h=4, batch=1)
-    evidence, best, drawn = symbols.log_table[symbols.ids[0]], tree.viterbi(model, symbols), tree.sample(model, symbols, draws=50)
+    evidence, best, drawn = (
+        symbols.log_table[symbols.ids[0]],
+        tree.viterbi(model, symbols),
+        tree.sample(model, symbols, draws=50),
+    )
     assert_close(log_joint(model, evidence, best.states.nodes, best.states.chain), best.score)
     assert (log_joint(model, evidence, drawn.nodes[0], drawn.chain[0]) <= best.score).all()
 
@@ -175,7 +186,9 @@ def test_results_stay_on_the_device(device):
     moved = replace(model, log_branch=model.log_branch.to(device), log_transition=model.log_transition.to(device))
     arguments = (moved, tree.Symbols(symbols.log_table.to(device), symbols.ids), lengths)
     counts = tree.expected_counts(*arguments)
-    results = itertools.chain(counts, tree.marginals(*arguments), tree.sample(*arguments), tree.viterbi(*arguments).states)
+    results = itertools.chain(
+        counts, tree.marginals(*arguments), tree.sample(*arguments), tree.viterbi(*arguments).states
+    )
     assert {result.device.type for result in results} == {device}
     if device != "meta":
         assert_close(counts, tree.expected_counts(model, symbols, lengths), check_device=False)

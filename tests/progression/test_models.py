@@ -63,7 +63,7 @@ def test_marginals_and_samples_match_enumeration(model):
     assert_close(model.marginals(weights)[0, 1:3], torch.stack([exact.sum(1), exact.sum(0)]))
     assert_close(model.log_evidence(weights), model.log_prob([["Dm7", None, None, "Cmaj7"]]))
     drawn = model.draw(weights, 20_000)[0]
-    seen, expected = (drawn[:, 1] * len(exact) + drawn[:, 2]).bincount(minlength=len(pairs)), 20_000 * exact.flatten()
+    seen, expected = ((drawn[:, 1] * len(exact) + drawn[:, 2]).bincount(minlength=len(pairs)), 20_000 * exact.flatten())
     assert ((seen - expected).abs() <= 4.5 * expected.sqrt() + 3).all()
     assert {str(model.vocabulary[index]) for index in drawn[:, 0]} == {"Dm7"}
 
@@ -71,7 +71,9 @@ def test_marginals_and_samples_match_enumeration(model):
 def test_gradients_numerically_through_every_parameter(model):
     rows = model.vocabulary.encode([["Dm7", None, "Cmaj7", "f#0e2a2c3", "G7"], ["N", "G7"]])
     names, values = zip(*((name, value.clone().requires_grad_()) for name, value in model.named_parameters()))
-    assert torch.autograd.gradcheck(lambda *own: functional_call(model, dict(zip(names, own)), (rows,)), values, fast_mode=True)
+    assert torch.autograd.gradcheck(
+        lambda *own: functional_call(model, dict(zip(names, own)), (rows,)), values, fast_mode=True
+    )
 
 
 def test_a_low_temperature_is_plainer(model):
@@ -87,7 +89,9 @@ def test_models_run_on_their_device(model, device):
     moved = model.float().to(device).requires_grad_()
     moved.log_prob([["Dm7", None, "Cmaj7"], ["G7"]]).sum().backward()
     weights = moved.weights([["Dm7", None]])
-    assert {x.device.type for x in (moved.substitution.log_lam.grad, moved.marginals(weights), moved.draw(weights))} == {device}
+    assert {
+        x.device.type for x in (moved.substitution.log_lam.grad, moved.marginals(weights), moved.draw(weights))
+    } == {device}
 
 
 def test_autocast_changes_nothing(model):
@@ -114,7 +118,10 @@ def test_em_never_lowers_its_objective(name):
 
 def test_models_fitted_together_equal_models_fitted_alone():
     models = [PAPER["linked"]() for _ in range(3)]
-    rows, alone = [tunes(model, count) for model, count in zip(models, (2, 7, 4))], [PAPER["linked"]() for _ in range(3)]
+    rows, alone = (
+        [tunes(model, count) for model, count in zip(models, (2, 7, 4))],
+        [PAPER["linked"]() for _ in range(3)],
+    )
     for model, twin, own in zip(models, alone, rows):
         twin.load_state_dict(model.state_dict())
         em.fit([twin], [own], 3)
@@ -135,7 +142,10 @@ def test_an_unseen_voicing_scores_finitely_and_by_its_likeness(enabled):
 
 def test_an_unseen_symbol_counts_as_the_nearest_plainer_one():
     vocabulary = Vocabulary.of([parse_chord("C"), parse_chord("G7b9")])
-    found = [str(vocabulary[vocabulary.matches(parse_chord(c))[0]]) for c in ("C/E", "Cadd9", "G7b9/B", "G13", "Dm", "F#m7b5")]
+    found = [
+        str(vocabulary[vocabulary.matches(parse_chord(c))[0]])
+        for c in ("C/E", "Cadd9", "G7b9/B", "G13", "Dm", "F#m7b5")
+    ]
     assert found == ["C", "C", "G7b9", "G7", "Dm7", "F#m7b5"]
     assert len(vocabulary) == 99
     assert Vocabulary.from_plain(vocabulary.to_plain()).chords == tuple(replace(c, typed="") for c in vocabulary)

@@ -37,7 +37,9 @@ def test_three_distances_of_table_1():
 def test_all_of_table_1(tables):
     assert sum(row["chord"] != row["reference"] for row in tables) == 38
     for row in tables:
-        assert chordnet.chord_distance(row["reference"], row["chord"], rho=0.97) == pytest.approx(float(row["distance"]), abs=0.05)
+        assert chordnet.chord_distance(row["reference"], row["chord"], rho=0.97) == pytest.approx(
+            float(row["distance"]), abs=0.05
+        )
 
 
 def test_the_ratios_of_table_2(tables):

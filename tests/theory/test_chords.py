@@ -43,7 +43,9 @@ CHORDS = st.builds(
 )
 
 
-@pytest.mark.parametrize(("label", "symbol"), [(label, s) for label, symbols in SYMBOLS.items() for s in symbols.split()])
+@pytest.mark.parametrize(
+    ("label", "symbol"), [(label, s) for label, symbols in SYMBOLS.items() for s in symbols.split()]
+)
 def test_symbols_as_musicians_type_them(label, symbol):
     assert write_harte(parse_chord(symbol)) == label
 
@@ -82,7 +84,8 @@ def test_the_papers_notation():
 
 
 @pytest.mark.parametrize(
-    ("symbol", "notes"), [("C9", "c1e2a#2d3"), ("Cm9", "c1d#2a#2d3"), ("Cmaj9", "c1e2b2d3"), ("C13", "c1a#2e3a3"), ("C6", "c1a2e3g3")]
+    ("symbol", "notes"),
+    [("C9", "c1e2a#2d3"), ("Cm9", "c1d#2a#2d3"), ("Cmaj9", "c1e2b2d3"), ("C13", "c1a#2e3a3"), ("C6", "c1a2e3g3")],
 )
 def test_voicings_are_those_of_table_1(symbol, notes):
     assert notes in map(write_voicing, voicings(parse_chord(symbol)))
@@ -97,7 +100,15 @@ def test_four_note_voicings_are_named_as_the_chord_that_they_voice(chord):
 
 @pytest.mark.parametrize(
     ("symbols", "family"),
-    [("C Cadd9 Cmaj7#5", "maj7"), ("Cm Cm11", "min7"), ("C6/9", "maj6"), ("CmM7 Cm6", "min6"), ("Caug C7alt C13", "7"), ("Cdim", "dim7"), ("C9sus Csus2", "sus4")],
+    [
+        ("C Cadd9 Cmaj7#5", "maj7"),
+        ("Cm Cm11", "min7"),
+        ("C6/9", "maj6"),
+        ("CmM7 Cm6", "min6"),
+        ("Caug C7alt C13", "7"),
+        ("Cdim", "dim7"),
+        ("C9sus Csus2", "sus4"),
+    ],
 )
 def test_families(symbols, family):
     assert {parse_chord(symbol).family for symbol in symbols.split()} == {family}

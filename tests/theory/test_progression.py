@@ -27,7 +27,10 @@ def test_chords_are_spelled_for_their_key(key, expected):
     assert names(held.chord for held in chart.chords) == expected
 
 
-@pytest.mark.parametrize(("text", "name"), [("bb", "Bb major"), ("F♯m", "F# minor"), ("e flat MINOR", "Eb minor"), ("D#", "Eb major"), ("Bm", "B minor")])
+@pytest.mark.parametrize(
+    ("text", "name"),
+    [("bb", "Bb major"), ("F♯m", "F# minor"), ("e flat MINOR", "Eb minor"), ("D#", "Eb major"), ("Bm", "B minor")],
+)
 def test_keys_as_typed(text, name):
     assert str(Key.parse(text)) == name
 
@@ -42,7 +45,12 @@ def test_keys_are_inferred(chart, key):
 
 
 def test_numerals():
-    assert [Key.parse("F").numeral(parse_chord(c)) for c in ("Gm7", "C7/E", "Dbmaj7", "Bm7b5")] == ["ii7", "V7/3", "bVImaj7", "#ivø7"]
+    assert [Key.parse("F").numeral(parse_chord(c)) for c in ("Gm7", "C7/E", "Dbmaj7", "Bm7b5")] == [
+        "ii7",
+        "V7/3",
+        "bVImaj7",
+        "#ivø7",
+    ]
 
 
 def test_slots_are_in_c_and_name_what_they_miss():
@@ -62,11 +70,17 @@ FIRST, SECOND = frozenset({1}), frozenset({2})
     ("bars", "order"),
     [
         ([{}, {"times": 3}, {}], [0, 1, 0, 1, 0, 1, 2]),
-        ([{}, {"opens": True}, {"endings": FIRST, "times": 2}, {"endings": SECOND}, {"times": 2}], [0, 1, 2, 1, 3, 4, 4]),
+        (
+            [{}, {"opens": True}, {"endings": FIRST, "times": 2}, {"endings": SECOND}, {"times": 2}],
+            [0, 1, 2, 1, 3, 4, 4],
+        ),
         ([{}, {"endings": FIRST, "times": 2}, {}], [0, 1, 0, 2]),
         ([{"times": 2}, {"fine": True}, {"jump": "capo"}], [0, 0, 1, 2, 0, 1]),
         ([{}, {"segno": True}, {"to_coda": True}, {"jump": "segno"}, {"coda": True}], [0, 1, 2, 3, 1, 2, 4]),
-        ([{}, {"endings": FIRST, "times": 2}, {"endings": SECOND, "fine": True}, {"jump": "capo"}], [0, 1, 0, 2, 3, 0, 2]),
+        (
+            [{}, {"endings": FIRST, "times": 2}, {"endings": SECOND, "fine": True}, {"jump": "capo"}],
+            [0, 1, 0, 2, 3, 0, 2],
+        ),
     ],
 )
 def test_playing_order(bars, order):
