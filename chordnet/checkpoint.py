@@ -76,6 +76,8 @@ def _read(path: Path) -> dict[str, Any]:
 
 
 def usable_device(device: str | torch.device) -> torch.device:
+    if device == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
     try:
         return torch.empty(0, device=device).device
     except (RuntimeError, AssertionError, ImportError) as error:

@@ -3,7 +3,7 @@ defaults:
   - data: starter
   - optimizer: em
   - model: tree
-  - trainer: cpu
+  - trainer: default
   - logger: default
   - experiment: null
   - arguments

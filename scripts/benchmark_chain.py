@@ -80,10 +80,8 @@ def dynamax_jobs(start, transitions, emission) -> Jobs:
 
     jobs = {
         "likelihood": job(lambda _, *a: inference.hmm_filter(*a).marginal_loglik),
-        "marginals": job(lambda _, *a: inference.hmm_smoother(*a, compute_trans_probs=False).smoothed_probs),
-        "marginals, two filters": job(
-            lambda _, *a: inference.hmm_two_filter_smoother(*a, compute_trans_probs=False).smoothed_probs
-        ),
+        "marginals": job(lambda _, *a: inference.hmm_smoother(*a).smoothed_probs),
+        "marginals, two filters": job(lambda _, *a: inference.hmm_two_filter_smoother(*a).smoothed_probs),
         "viterbi": job(lambda _, *a: inference.hmm_posterior_mode(*a)),
         "sampling": job(lambda key, *a: inference.hmm_posterior_sample(key, *a)[1]),
     }

@@ -60,10 +60,8 @@ def main() -> None:
     corpus = read_corpus(parser.parse_args().benchmark)
     train = windows(corpus.split("train"), 16).chords.numpy()
     validation, test = (windows(corpus.split(split)).chords.numpy() for split in ("validation", "test"))
-    discount = max(
-        [0.7, 0.9, 1.0, 1.3, 1.7, 2.2],
-        key=lambda d: sum(map(lambda row, t=fit(train, d): log_prob(t, row), validation)),
-    )
+    fitted = {discount: fit(train, discount) for discount in (0.7, 0.9, 1.0, 1.3, 1.7, 2.2)}
+    discount = max(fitted, key=lambda own: sum(log_prob(fitted[own], row) for row in validation))
     print(json.dumps({"discount": discount, "test": evaluate(fitted[discount], test)}))
 
 

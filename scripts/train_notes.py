@@ -31,7 +31,8 @@ SETTINGS = [
     "data.frames=64",
     "data.equaliser=0",
     "optimizer.batch_size=16",
-    "optimizer.epochs=10",
+    "optimizer.epochs=9",
+    "optimizer.lr=0.006",
     "resume=true",
 ]
 
@@ -74,8 +75,8 @@ def main() -> None:
     train, validation = (
         [played(*song[1:]) for song in songs(sources, numbers)] for numbers in (range(1, 651), range(651, 701))
     )
-    train += [improvised(sources, number) for number in range(700)]
-    run.fit(RecognitionTask(Crf(from_notes.CHANNELS, 48, (1, 2, 4)), train, validation, run.config))
+    train += [improvised(sources, number) for number in range(500)]
+    run.fit(RecognitionTask(Crf(from_notes.CHANNELS, 48, (1, 2, 4), switch=-2.0), train, validation, run.config))
     model = checkpoint.load(options.work)
     scores = chords.summarise(
         {

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,11 +12,16 @@ CHART_HELP = 'a file, or text such as "Dm7 G7 | Cmaj7"'
 OUTPUT_HELP = "write .mid, .wav, .musicxml, .txt, .json, .abc, .cho, .lab or a .png piano roll; may be repeated"
 
 
+def device_option(parser: argparse.ArgumentParser) -> None:
+    default = os.environ.get("CHORDNET_DEVICE", "cpu")
+    parser.add_argument("--device", default=default, help="cpu, cuda, or auto for cuda if any (default: %(default)s)")
+
+
 def model_options(
     parser: argparse.ArgumentParser, key: str = "the key, like Bb or F#m (default: as written, or inferred)"
 ) -> None:
     parser.add_argument("--model", default="jazz", help="jazz (default), pop, chorale, or a checkpoint")
-    parser.add_argument("--device", default="cpu", help="a torch device (default: cpu)")
+    device_option(parser)
     parser.add_argument("--key", help=key)
 
 

@@ -23,7 +23,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
         "--vocabulary", choices=["majmin", "sevenths", "full"], help="default: the recogniser's largest"
     )
     parser.add_argument("--plot", metavar="FILE", help="draw the confusion of chords, as .png, .svg or .pdf")
-    parser.add_argument("--device", default="cpu", help="a torch device (default: cpu)")
+    common.device_option(parser)
 
 
 def _progressions(options: argparse.Namespace, model: Any) -> dict[str, Any]:

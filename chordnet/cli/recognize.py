@@ -20,7 +20,7 @@ FORMATS = {
 def declare(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("files", nargs="+", metavar="FILE", help="audio or MIDI files, or folders of them")
     parser.add_argument("--model", default="crf", help="crf (default), stacked, chm, chroma, or a checkpoint")
-    parser.add_argument("--device", default="cpu", help="a torch device (default: cpu)")
+    common.device_option(parser)
     parser.add_argument(
         "-o", "--output", metavar="DIR", help="write DIR/<stem>.lab for each input, in place of printing"
     )

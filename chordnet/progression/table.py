@@ -3,12 +3,16 @@
 import torch
 from torch import Tensor, nn
 
+from chordnet.errors import ChordnetError
+
 
 class Table(nn.Module):
     """Log-probabilities over the last axis, under a prior of ``prior`` imagined observations a row."""
 
     def __init__(self, logits: Tensor, prior: float) -> None:
         super().__init__()
+        if not isinstance(prior, int | float) or prior < 0:
+            raise ChordnetError(f"a prior must be a number from 0 up, not {prior!r}")
         self.logits = nn.Parameter(logits.log_softmax(-1))
         self.pseudo_count = prior / logits.shape[-1]
         self.counting = False

@@ -81,6 +81,15 @@ class ChmCrf(Crf, Recogniser):
     def features(self, samples: Tensor) -> Tensor:
         return spectrogram.spectrogram(samples.to(self.device))
 
+    def allowed(self, targets: Tensor, states: int) -> Tensor:
+        """A label's edge is not exact to the frame, so beside one either chord will do."""
+        nearby = torch.cat([targets[:, :1], targets, targets[:, -1:]], 1).unfold(1, 3, 1)
+        return (
+            super()
+            .allowed(targets, states)
+            .scatter(2, torch.where(nearby < 0, targets[..., None], nearby).clamp_min(0), 0)
+        )
+
     def activations(self, features: Tensor) -> tuple[Planes, Planes]:
         """Return both layers of parts, at each semitone from C1."""
         compressed = 0.5 * (60 * features).log1p().unflatten(-1, (-1, spectrogram.BINS_PER_SEMITONE))

@@ -93,7 +93,12 @@ class Crf(nn.Module):
     chunk_frames = 2048
 
     def __init__(
-        self, channels: int, width: int = 32, distances: Sequence[int] = (1, 2, 4, 8), prior_weight: float = 0.0
+        self,
+        channels: int,
+        width: int = 32,
+        distances: Sequence[int] = (1, 2, 4, 8),
+        prior_weight: float = 0.0,
+        switch: float = -7.0,
     ) -> None:
         super().__init__()
         check_sizes(channels=channels, width=width, depth=len(distances), reach=sum(distances), step=min(distances))
@@ -110,7 +115,7 @@ class Crf(nn.Module):
         self.final = Neighbours(width, 2)
         self.head = Mix(width, len(labels.BASSES) + 2, gain=0.3)
         self.kind_bias = nn.Parameter(torch.zeros(len(labels.chords("full")) // 12, 1, 1, 1))
-        self.switch = nn.Parameter(torch.tensor(-7.0))
+        self.switch = nn.Parameter(torch.tensor(switch))
         self.prior = ChangePrior()
 
     def fold(self, features: Tensor) -> Planes:
@@ -128,17 +133,16 @@ class Crf(nn.Module):
         nothing = evidence.new_zeros(evidence.shape[-1])
         return nothing, StayOrSwitch(nothing, nothing + self.switch, nothing), evidence
 
+    def allowed(self, targets: Int[Tensor, "batch time"], states: int) -> Float[Tensor, "batch time state"]:
+        return allowing(targets, states)
+
     def loss(self, batch: Batch) -> Tensor:
         """Return -ln P(labels | features) under the chain, plus each frame's own cross-entropy.
 
         The chain's term alone says little until whole segments are nearly right, and so learns slowly.
         """
         evidence = self(batch.features)
-        # A label's edge is not exact to the frame, so near one either chord will do.
-        edged = torch.cat([batch.labels[:, :1], batch.labels, batch.labels[:, -1:]], 1).unfold(1, 3, 1)
-        allowed = allowing(batch.labels, evidence.shape[-1]).scatter(
-            2, torch.where(edged < 0, batch.labels[..., None], edged).clamp_min(0), 0
-        )
+        allowed = self.allowed(batch.labels, evidence.shape[-1])
         free, bound = (chain.log_likelihood(*self._chain(e), batch.lengths) for e in (evidence, evidence + allowed))
         frames = functional.nll_loss(
             evidence.flatten(0, 1), batch.labels.flatten(), ignore_index=labels.UNKNOWN, reduction="sum"

@@ -22,7 +22,7 @@ from chordnet.theory.notes import END, Note, Score
 from chordnet.theory.progression import Progression, into_bars
 from chordnet.theory.voicing import name_notes
 
-CHANNELS = 15
+CHANNELS = 16
 Changes = list[tuple[Fraction, Chord]]
 
 
@@ -57,11 +57,13 @@ def features(notes: Sequence[Note], edges: Sequence[Fraction] | np.ndarray) -> F
         1,
         dtype=np.float32,
     )
-    folded = np.log1p(2 * stacked.reshape(-1, CHANNELS - 1, 11, 12).sum(2))
-    # The last channel marks the span of the music, so that a rest within it is not taken for silence.
-    playing = folded.any((1, 2))
-    within = np.maximum.accumulate(playing) & np.maximum.accumulate(playing[::-1])[::-1]
-    return torch.from_numpy(np.concatenate([folded, np.broadcast_to(within[:, None, None], (len(folded), 1, 12))], 1))
+    folded = torch.from_numpy(np.log1p(2 * stacked.reshape(-1, CHANNELS - 2, 11, 12).sum(2)))
+    # Two more channels: the scale in use round about, and the span of the music, lest a rest be taken for silence.
+    scale = torch.nn.functional.avg_pool1d(folded[:, 1].T, 49, 1, 24).T
+    playing = folded.flatten(1).any(1)
+    within = (playing.cummax(0)[0] & playing.flip(0).cummax(0)[0].flip(0))[:, None].float()
+    context = [within * 2 * torch.nn.functional.normalize(scale.sqrt()), within.expand(-1, 12)]
+    return torch.cat([folded, torch.stack(context, 1)], 1)
 
 
 def _sounding(score: Score) -> Callable[[float], list[int]]:

@@ -1,8 +1,12 @@
 """Keys: reading them, spelling chords in them, and inferring them."""
 
 import re
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import pairwise
+from math import sqrt
 
 from chordnet.errors import ChordnetError
 from chordnet.theory.chord import Chord
@@ -74,38 +78,53 @@ class Key:
 
 
 _SCALES = {False: {0, 2, 4, 5, 7, 9, 11}, True: {0, 2, 3, 5, 7, 8, 10, 11}}
+# For each role that a chord can have in a key: what its share of the time is worth as evidence for that key, and
+# its coming first, last, and among the last four. Rounded from a logistic regression on the training splits of
+# iRb and Billboard, whole and in fragments.
+_WEIGHTS = {
+    "tonic": (4.1, 1.7, 0.2, 0.7),
+    "blues tonic": (1.1, 1.0, 0.2, 0.0),
+    "dominant": (-0.8, -0.3, 0.1, 0.4),
+    "subdominant": (0.4, -0.1, 0.0, 0.4),
+    "diatonic": (1.1, -0.7, -0.1, 0.0),
+    "borrowed": (-2.8, -0.7, -0.1, -0.2),
+    "foreign": (-3.2, -1.0, -0.3, -0.1),
+}
+_CADENCE, _MINOR = 3.2, -1.8
+
+
+@lru_cache(maxsize=8192)
+def _role(chord: Chord, key: Key) -> str:
+    above = pitch_class(chord.root - key.tonic)
+    if key.is_tonic(chord):
+        return "tonic"
+    if above == 0 and chord.family in ("7", "sus4") and not key.minor:
+        return "blues tonic"
+    if above == 7 and (chord.family in ("7", "sus4") or chord.intervals == {0, 4, 7}):
+        return "dominant"
+    outside = sum((above + step) % 12 not in _SCALES[key.minor] for step in chord.intervals)
+    return "subdominant" if above in (2, 5) and not outside else ("diatonic", "borrowed", "foreign")[min(outside, 2)]
 
 
 def infer_key(chords: Sequence[tuple[Chord, float]]) -> Key:
-    """Return the likeliest key of chords with their durations: by scale, time on the tonic, and the two ends."""
-    sounding = [(chord, float(beats)) for chord, beats in chords if chord]
+    """Return the likeliest key of chords with their durations."""
+    sounding = [(chord, beats) for chord, beats in chords if chord]
     if not sounding:
         return Key()
-    total = sum(beats for _, beats in sounding)
-    shares: dict[Chord, float] = {}
+    time: dict[Chord, float] = defaultdict(float)
     for chord, beats in sounding:
-        shares[chord] = shares.get(chord, 0) + beats / total
+        time[chord] += beats
+    moves, total = Counter(pairwise(chord for chord, _ in sounding)), sum(time.values()) or 1
 
     def fit(key: Key) -> float:
-        def above(chord: Chord) -> int:
-            return pitch_class(chord.root - key.tonic)
-
-        def home(chord: Chord) -> float:
-            blues = above(chord) == 0 and chord.family == "7" and not key.minor
-            return 0.6 if blues else float(key.is_tonic(chord))
-
-        def dominant(chord: Chord) -> bool:
-            return above(chord) == 7 and (chord.family in ("7", "sus4") or chord.intervals == {0, 4, 7})
-
-        score = 0.0
-        for chord, share in shares.items():
-            foreign = sum((above(chord) + step) % 12 not in _SCALES[key.minor] for step in chord.simplified().intervals)
-            score += share * (home(chord) + 0.6 * dominant(chord) - 0.5 * min(foreign, 2))
-        closing = [chord for chord, _ in sounding[-4:]]
-        score += 0.12 * home(sounding[0][0]) + 0.2 * max(home(closing[-1]), dominant(closing[-1]))
-        return score + 0.15 * max(map(home, closing)) - 0.12 * key.minor
+        role = {chord: _role(chord, key) for chord in time}
+        score = sum(_WEIGHTS[role[chord]][0] * beats for chord, beats in time.items()) / total
+        score += _WEIGHTS[role[sounding[0][0]]][1] + _WEIGHTS[role[sounding[-1][0]]][2]
+        score += sum(_WEIGHTS[name][3] for name in {role[chord] for chord, _ in sounding[-4:]})
+        cadences = sum(count for (a, b), count in moves.items() if (role[a], role[b]) == ("dominant", "tonic"))
+        return score + _CADENCE * sqrt(cadences / len(sounding)) + _MINOR * key.minor
 
     key = max((Key.of(tonic, minor) for minor in (False, True) for tonic in range(12)), key=fit)
     # Between F sharp and G flat, follow the chart.
-    written = Key(next((c.root for c in shares if pitch_class(c.root - key.tonic) == 0), key.tonic), key.minor)
+    written = Key(next((c.root for c in time if pitch_class(c.root - key.tonic) == 0), key.tonic), key.minor)
     return written if abs(written.signature) <= 7 else key

@@ -22,6 +22,7 @@ from chordnet.recognition.gaussian_hmm import Batch
 from chordnet.recognition.part_learning import learn_parts, loud_frames
 from chordnet.recognition.recogniser import Recogniser
 from chordnet.synthesis.tones import Timbre
+from chordnet.theory.annotation import Annotation
 from chordnet.training.run import plain, say
 
 
@@ -86,12 +87,8 @@ def load(model: Recogniser, data: DictConfig) -> list[Track]:
             say(f"skipped {error}")
             continue
         times = model.times(len(features))
-        known = one.annotation is not None and data.labelled
-        targets = (
-            labels.frame_labels(one.annotation, times, model.vocabularies[-1])
-            if known
-            else np.full(len(times), labels.UNKNOWN)
-        )  # type: ignore[arg-type]
+        truth = one.annotation if data.labelled and one.annotation else Annotation(())
+        targets = labels.frame_labels(truth, times, model.vocabularies[-1])
         tracks.append(Track(features, torch.from_numpy(targets), one.album, one.split))
     for name, reason in skipped:
         say(f"skipped {name}: {reason}")

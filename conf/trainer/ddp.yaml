@@ -1,4 +1,3 @@
-defaults: [cpu, _self_]
-accelerator: auto
+defaults: [default, _self_]
 devices: 2
 strategy: ddp_spawn

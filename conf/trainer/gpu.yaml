@@ -1,2 +1,2 @@
-defaults: [cpu, _self_]
+defaults: [default, _self_]
 accelerator: gpu

@@ -1,2 +1,0 @@
-defaults: [cpu, _self_]
-accelerator: auto
