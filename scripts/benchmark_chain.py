@@ -213,7 +213,9 @@ def structured() -> dict[str, tuple]:
     switching = StayOrSwitch(stay.log(), (1 - stay).log(), torch.randn(337).log_softmax(0))
     leaving = (0.1 * torch.ones(64, 12, 12) / 11).log()
     shared = KeyShared(torch.randn(64, 64).log_softmax(1) + math.log(0.9), torch.randn(64, 64).log_softmax(1), leaving)
+    onwards = (0.99 * torch.eye(50) + 0.01 * torch.eye(50).roll(1, 1).triu()).log().log_softmax(1)
     return {
+        "left to right 1x6000x50": inputs((1, 6000, 50), Dense(onwards)),
         "by place 1000x32x64": inputs((1000, 32, 64), Dense(torch.randn(4, 64, 64).log_softmax(2))),
         "stay or switch 1x2000x337": inputs((1, 2000, 337), switching),
         "key-shared 1x64x768": inputs((1, 64, 768), shared),

@@ -61,11 +61,16 @@ def using(method: Method) -> Iterator[None]:
 
 def _solve(problem: Problem, ring: Semiring) -> Answer:
     method, emission = _method.get(), problem.log_emission
-    kernel_fits = emission.is_cpu and isinstance(problem.transitions, Dense | StayOrSwitch) and ring is not LOG
-    if method in ("auto", "kernel") and kernel_fits and type(emission) in (Tensor, torch.nn.Parameter):
+    compiled = method in ("auto", "kernel") and emission.is_cpu and type(emission) in (Tensor, torch.nn.Parameter)
+    if compiled and ring is not LOG and isinstance(problem.transitions, Dense | StayOrSwitch):
         from chordnet.inference.native import Native  # Numba takes a third of a second to import.
 
         return Native(problem, ring).solve()
+    if compiled and isinstance(problem.transitions, Dense):
+        from chordnet.inference.sparse import Sparse
+
+        with torch.no_grad():
+            return Sparse(problem).solve()
     _, time, states = emission.shape
     draws = 1 if problem.uniforms is None else problem.uniforms.shape[1]
     scan_pays = time >= 64 and states <= 256 and emission.numel() * states * draws <= _SCAN_ELEMENTS

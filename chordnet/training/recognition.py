@@ -24,10 +24,16 @@ from chordnet.training.tracks import Track, batch_of
 
 
 def recoloured(track: Track, decibels: float, generator: torch.Generator) -> Track:
-    """Pass a spectrogram through a random, smooth equaliser, so that no two epochs hear a clip alike."""
-    knots = decibels / 20 * torch.randn(1, 1, 10, generator=generator)
-    gains = 10 ** functional.interpolate(knots, track.features.shape[-1], mode="linear", align_corners=True)[0]
-    return replace(track, features=track.features * gains)
+    """Give a spectrogram a random tone, resonances and intonation, so that no two epochs hear a clip alike."""
+
+    def curve(knots: int) -> Tensor:
+        heights = torch.randn(1, 1, knots, generator=generator)
+        return functional.interpolate(heights, track.features.shape[-1], mode="linear", align_corners=True)[0]
+
+    features, lean = track.features.float(), (0.2 * curve(6)).clamp(-0.5, 0.5)
+    padded = functional.pad(features, (1, 1))
+    detuned = torch.lerp(features, torch.where(lean > 0, padded[..., 2:], padded[..., :-2]), lean.abs())
+    return replace(track, features=detuned * 10 ** (decibels / 20 * (curve(10) + curve(60) / 2)))
 
 
 class RecognitionTask(Task):

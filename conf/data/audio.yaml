@@ -10,6 +10,7 @@ seconds: 15
 tracks: null
 validation: 0.15
 # An example's length, whether it starts at a random place, and the spread in dB of a random equaliser.
+# With an equaliser, the bands are also detuned a little.
 frames: 1000
 shuffle: false
 equaliser: 0

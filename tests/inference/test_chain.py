@@ -166,6 +166,20 @@ def test_zeros_in_the_transitions_do_not_hide_a_path(gap):
     assert (chain.sample(*arguments, draws=20)[0] == 1).all()
 
 
+def test_a_long_left_to_right_chain_equals_a_literal_recursion():
+    table = (0.9 * torch.eye(6) + 0.1 * torch.eye(6).roll(1, 1).triu()).double().log()
+    leaves = [t.requires_grad_() for t in (torch.eye(6)[0].double().log(), table, 30 * torch.randn(2, 80, 6).double())]
+    # A literal log-sum-exp has no gradient at -inf, so a large number stands in for it.
+    start, moves, emission = (leaf.clamp_min(-1e6) for leaf in leaves)
+    messages = [start + emission[:, 0]]
+    for slot in range(1, 80):
+        messages.append((messages[-1][:, :, None] + moves).logsumexp(1) + emission[:, slot])
+    wanted = torch.stack([messages[79][0], messages[49][1]]).logsumexp(1)
+    found, weights = chain.log_likelihood(*leaves, [80, 50]), torch.tensor([2.0, 0.5]).double()
+    assert_close(found, wanted)
+    assert_close(*(torch.autograd.grad(scores @ weights, leaves) for scores in (found, wanted)))
+
+
 def test_an_impossible_row_leaves_the_other_gradients_alone():
     start, (table,), _, emission, _ = random_chain(Dense, 0, 3, 4, count=1)
     emission[1, 2] = -INF
