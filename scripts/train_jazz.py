@@ -64,7 +64,7 @@ def waltz_of(model: KeySharingHmm, tunes: list[Tune], work: Path) -> KeySharingH
     waltzes = [tune for tune in tunes if str(tune.progression.metre) == "3/4"]
     train, held_out = [tune for n, tune in enumerate(waltzes) if n % 7], waltzes[::7]
     run = Run(
-        launch.compose([*STUDENT, "optimizer.lr=0.03", "optimizer.epochs=12", "optimizer.batch_size=16"], output=work),
+        launch.compose([*STUDENT, "optimizer.lr=0.01", "optimizer.epochs=4", "optimizer.batch_size=16"], output=work),
         work / "waltz",
     )
     twin = KeySharingHmm(**model.settings | {"metre": "3/4"})
