@@ -31,7 +31,10 @@ SETTINGS = [
     "data.frames=64",
     "data.equaliser=0",
     "optimizer.batch_size=16",
-    "optimizer.epochs=9",
+    "optimizer.epochs=12",
+    "optimizer.patience=12",
+    "optimizer.weight_decay=0.3",
+    "trainer.precision=bf16-mixed",
     "optimizer.lr=0.006",
     "resume=true",
 ]

@@ -20,6 +20,7 @@ from chordnet.recognition import labels
 from chordnet.recognition.gaussian_hmm import Batch
 from chordnet.recognition.prior import ChangePrior
 from chordnet.recognition.recogniser import Decoded, allowing, in_chunks
+from chordnet.theory.key import Key
 from chordnet.theory.pitch import degree_semitones
 
 Planes = Float[Tensor, "channel pitch batch time"]
@@ -84,6 +85,13 @@ def _layout() -> tuple[Tensor, Tensor]:
 @cache
 def _groups(fine: str, coarse: str) -> Int[Tensor, "state"]:
     return torch.tensor([labels.index(chord, coarse) for chord in labels.chords(fine)])
+
+
+@cache
+def _handicaps(vocabulary: str) -> Float[Tensor, "state"]:
+    """A rare chord must be e times as probable as a common one to be chosen, as it misleads more when wrong."""
+    common = {chord.degrees for chord in labels.chords("sevenths")}
+    return torch.tensor([-float(chord.degrees not in common) for chord in labels.chords(vocabulary)])
 
 
 class Crf(nn.Module):
@@ -160,26 +168,30 @@ class Crf(nn.Module):
     def frame_probabilities(self, features: Tensor) -> Float[Tensor, "time chord"]:
         return in_chunks(lambda part: self(part[None])[0], features, 1, self.chunk_frames, self.reach).exp()
 
+    def _under_prior(self, key: Key, vocabulary: str) -> Float[Tensor, "state state"]:
+        """Return transitions in which a change costs, on average, what it does without the prior."""
+        changes = self.settings["prior_weight"] * self.prior.log_changes(key, vocabulary).clamp_min(-9)
+        usual = (changes.fill_diagonal_(-math.inf).softmax(1) * changes.clamp_min(-99)).sum(1, keepdim=True)
+        return (changes - usual + self.switch).fill_diagonal_(0)
+
     def decode(self, features: Tensor, vocabulary: str) -> Decoded:
         """Choose the triads first, and then the chords within them.
 
         A triad's probability is spread over its sevenths and inversions, and so would lose to a plainer rival
         in a single pass. Where there is a prior, the first choice gives the key, and is then made again under it.
         """
-        probabilities, coarse = (self.frame_probabilities(features), "triads" if vocabulary == "full" else "majmin")
-        probabilities[~features.flatten(1).any(1)] = functional.one_hot(torch.tensor(probabilities.shape[1] - 1)).to(
-            probabilities
-        )
-        start, plain, evidence = self._chain(self._pooled(probabilities, coarse))
+        probabilities, quiet = self.frame_probabilities(features), ~features.flatten(1).any(1)
+        probabilities[quiet] = 0
+        probabilities[quiet, -1] = 1
+        coarse = "triads" if vocabulary == "full" else "majmin"
+        handicaps = _handicaps(vocabulary).to(probabilities)
+        weighed = probabilities * handicaps.exp() if vocabulary == "full" else probabilities
+        start, plain, evidence = self._chain(self._pooled(weighed, coarse))
         path = chain.viterbi(start, plain, evidence).path[0]
         key = self.prior.key(path, coarse) if self.prior.shares.max() > 1 else None
         if key and self.settings["prior_weight"]:
-            changes = (
-                self.settings["prior_weight"] * self.prior.log_changes(key, coarse).clamp_min(-9)
-            ).fill_diagonal_(-math.inf)
-            changes = changes + self.switch - (changes.softmax(1) * changes.clamp_min(-99)).sum(1, keepdim=True)
-            path = chain.viterbi(start, changes.fill_diagonal_(0), evidence).path[0]
+            path = chain.viterbi(start, self._under_prior(key, coarse), evidence).path[0]
         start, plain, evidence = self._chain(self._pooled(probabilities, vocabulary))
-        within = evidence.masked_fill(_groups(vocabulary, coarse).to(path.device) != path[:, None], -math.inf)
-        chords = chain.viterbi(start, plain, within).path[0]
+        outside = _groups(vocabulary, coarse).to(path.device) != path[:, None]
+        chords = chain.viterbi(start, plain, (evidence + handicaps).masked_fill_(outside, -math.inf)).path[0]
         return Decoded(chords, chain.marginals(start, plain, evidence)[0].gather(1, chords[:, None])[:, 0], key)

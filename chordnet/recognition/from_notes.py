@@ -22,7 +22,7 @@ from chordnet.theory.notes import END, Note, Score
 from chordnet.theory.progression import Progression, into_bars
 from chordnet.theory.voicing import name_notes
 
-CHANNELS = 16
+CHANNELS = 22
 Changes = list[tuple[Fraction, Chord]]
 
 
@@ -36,9 +36,9 @@ def beat_edges(score: Score) -> list[Fraction]:
 
 
 def features(notes: Sequence[Note], edges: Sequence[Fraction] | np.ndarray) -> Float[Tensor, "beat channel 12"]:
-    """Describe each half of each beat: what is held, pedalled, struck, low, lowest, lowest struck and highest."""
+    """Describe each half of each beat: what is held, pedalled and struck, in which register, and how loudly."""
     halves = np.interp(np.arange(2 * len(edges) - 1) / 2, np.arange(len(edges)), np.array(edges, float))
-    planes = np.zeros((3, len(halves) - 1, 132), np.float32)
+    planes = np.zeros((4, len(halves) - 1, 132), np.float32)
     # Players are early as often as late, so the grid moves back a little to catch them.
     times = np.array([(n.start, n.end, n.end + min(n.pedal, 8)) for n in notes]).reshape(-1, 3) + 0.06
     for note, (start, end, lifted) in zip(notes, np.interp(times, halves, np.arange(len(halves))).tolist()):
@@ -47,16 +47,19 @@ def features(notes: Sequence[Note], edges: Sequence[Fraction] | np.ndarray) -> F
             share = (np.minimum(stop, cells + 1) - np.maximum(start, cells) - 0.15).clip(0)
             planes[plane, cells, note.pitch] = np.maximum(planes[plane, cells, note.pitch], share)
         planes[2, cells[:1], note.pitch] = 1
-    held, pedalled, struck = planes
+        planes[3, cells[: 1 + int(end - 0.15) - int(start)], note.pitch] = note.velocity
+    held, pedalled, struck, velocity = planes
     pitches, sounding = np.arange(132), (held > 0) | (struck > 0)
     depth = 1 / (1 + np.exp((pitches - 54) / 4, dtype=np.float32))
     lowest, lowest_struck = ((mask.cumsum(1) == 1) & mask for mask in (sounding | (pedalled > 0), struck > 0))
     highest = (sounding[:, ::-1].cumsum(1) == 1)[:, ::-1] & sounding
-    stacked = np.stack(
-        [held, pedalled, struck, sounding * depth, lowest * (0.3 + depth), lowest_struck * depth, highest],
-        1,
-        dtype=np.float32,
-    )
+    # A tune is mostly high and loud, so what is neither says most about the chord.
+    middle = 1 / (1 + np.exp((pitches - 68) / 3, dtype=np.float32))
+    usual = np.median([note.velocity for note in notes] or [0])
+    soft = (velocity > 0) / (1 + np.exp((velocity - usual) / 6))
+    low = [sounding * depth, lowest * (0.3 + depth), lowest_struck * depth]
+    inner = [sounding * middle, struck * ~highest, soft]
+    stacked = np.stack([held, pedalled, struck, highest, *low, *inner], 1, dtype=np.float32)
     folded = torch.from_numpy(np.log1p(2 * stacked.reshape(-1, CHANNELS - 2, 11, 12).sum(2)))
     # Two more channels: the scale in use round about, and the span of the music, lest a rest be taken for silence.
     scale = torch.nn.functional.avg_pool1d(folded[:, 1].T, 49, 1, 24).T

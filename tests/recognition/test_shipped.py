@@ -11,7 +11,7 @@ from chordnet.corpora import recordings
 from chordnet.errors import ChordnetError
 from chordnet.evaluation import chords
 from chordnet.formats import lab
-from chordnet.recognition import spectrogram
+from chordnet.recognition import from_notes, spectrogram
 from chordnet.recognition.gaussian_hmm import Batch
 from chordnet.synthesis.effects import noise
 
@@ -79,7 +79,7 @@ def test_vocabularies():
 
 
 def test_the_crf_has_the_same_weights_for_every_root():
-    model, features = chordnet.load("notes"), torch.rand(1, 9, 16, 12)
+    model, features = chordnet.load("notes"), torch.rand(1, 9, from_notes.CHANNELS, 12)
     moved, plain = (model(own)[..., :-1].unflatten(-1, (-1, 12)) for own in (features.roll(5, -1), features))
     torch.testing.assert_close(moved, plain.roll(5, -1), atol=1e-3, rtol=1e-4)
 
