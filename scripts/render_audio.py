@@ -1,6 +1,6 @@
 """Render labelled audio to train and test recognisers. Run it again to go on where it stopped.
 
-    python scripts/render_audio.py DATA OUT --clips 2400             # OUT/train, OUT/validation
+    python scripts/render_audio.py DATA OUT --clips 5000             # OUT/train, OUT/validation
     python scripts/render_audio.py DATA OUT --set bands --clips 60   # held-out songs, grooves and SoundFont
     python scripts/render_audio.py DATA OUT --set pop909             # POP909 701 to 800, held-out SoundFont
 
@@ -50,6 +50,9 @@ GUITARS, PIANOS = [24, 24, 25, 25, 25, 26, 27, 27, 28, 29, 30], [0, 0, 0, 0, 0, 
 OTHERS = [6, 7, 11, 16, 17, 18, 19, 20, 21, 46, 48, 49, 50, 52, 61, 62, 88, 89, 90, 105]
 LEADS, BASSES = [22, 26, 29, 40, 41, 52, 53, 54, 56, 57, 65, 66, 68, 71, 73, 80, 81, 85], list(range(32, 40))
 KINDS = {"band": 0.33, "guitar": 0.2, "piano": 0.17, "combo": 0.1, "pop909": 0.12, "lone": 0.04, "nothing": 0.04}
+# From this clip on, players are as loose as they are on records, where a label is only the gist of a bar.
+FIRST_LOOSE = 3000
+LOOSE_KINDS = {"band": 0.34, "guitar": 0.14, "piano": 0.18, "combo": 0.3, "lone": 0.02, "nothing": 0.02}
 Clip = tuple[np.ndarray, Annotation]
 
 
@@ -88,6 +91,13 @@ class Studio:
 
     def choice(self, options):
         return options[self.rng.integers(len(options))]
+
+    def loosely(self, chance: float) -> bool:
+        return self.number >= FIRST_LOOSE and self.rng.random() < chance
+
+    def performed(self, spans: list[Span], tensions: list[float], visits: float) -> list[Span]:
+        played = players.embellished(spans, self.rng.uniform(0.2, 0.9), self.rng) if self.loosely(visits) else spans
+        return players.coloured(played, self.choice(tensions), self.rng)
 
     def chart(self, beats: float, styles: dict[str, float], chart: Progression | None = None) -> tuple[list[Span], Key]:
         """Return a stretch of a chart in some key, in the recogniser's vocabulary, with changes on the beats."""
@@ -133,7 +143,12 @@ class Studio:
     ) -> np.ndarray:
         if self.rng.random() >= share:
             return backing
-        line = clips.timed(players.melody(spans, players.scale_of(key.tonic, key.minor), self.rng), beat, lead)
+        scale = players.scale_of(key.tonic, key.minor or self.loosely(0.12))  # Blue notes.
+        if self.loosely(0.35):
+            second = clips.timed(players.melody(spans, scale, self.rng), beat, lead)
+            counter = self.played([(second, self.choice(LEADS + GUITARS))])
+            backing = clips.at_level(backing, 0) + clips.at_level(counter, self.rng.uniform(-10, 0))
+        line = clips.timed(players.melody(spans, scale, self.rng, 0.45 if self.loosely(0.6) else 0.8), beat, lead)
         sung = self.rng.random() < 0.75 and self.split != "test"
         voice = tones.sing(line, self.seconds, RATE, self.rng) if sung else self.played([(line, self.choice(LEADS))])
         return clips.at_level(backing, 0) + clips.at_level(
@@ -147,7 +162,7 @@ class Studio:
         spans, key = self.chart(
             self.seconds * tempo / 60, styles or {"billboard": 0.66, "irb": 0.26, "random": 0.08}, chart
         )
-        performed = players.coloured(spans, self.choice([0, 0, 0.1, 0.25]), self.rng)
+        performed = self.performed(spans, [0, 0, 0.1, 0.25], 0.6)
         for _ in range(20):
             try:
                 midi = programs.arrange(performed, self.choice(allowed), tempo, self.number)
@@ -162,6 +177,7 @@ class Studio:
         if self.split != "test":
             for part in midi.instruments:
                 gain = self.rng.uniform(0.8, 1.6 if part.is_drum else 1.25)
+                gain *= 0.5 if part.program not in BASSES and not part.is_drum and self.loosely(0.3) else 1
                 for note in part.notes:
                     note.velocity = int(np.clip(note.velocity * gain, 1, 127))
         backing = programs.fluidsynth(midi, self.font, self.seconds, RATE)
@@ -179,10 +195,18 @@ class Studio:
     def solo(self, guitar: bool, styles: dict[str, float], singer: float, rhythm_section: bool = False) -> Clip:
         beat, lead = 60 / self.rng.uniform(60, 170), self.choice([0, self.rng.uniform(0, 2)])
         spans, key = self.chart((self.seconds - self.choice([0, 0, 0, 6])) / beat, styles)
-        performed = players.coloured(spans, self.choice([0, 0, 0.15, 0.4]), self.rng)
-        sound = self.instrument(clips.timed(players.accompany(performed, self.rng, guitar), beat, lead), guitar)
+        scale = players.scale_of(key.tonic, key.minor)
+        performed = self.performed(spans, [0, 0, 0.15, 0.4], 0.7 if guitar or rhythm_section else 0.15)
+        performed = players.without_thirds(performed) if rhythm_section and self.loosely(0.2) else performed
+        notes = players.accompany(performed, self.rng, guitar)
+        if self.loosely(0.3):  # For a bar or two the chords give way to a line in octaves.
+            start = 4 * int(self.rng.integers(6))
+            bars, line = range(start, start + self.choice([4, 8])), players.melody(spans, scale, self.rng)
+            notes = [n for n in notes if int(n.start + 0.1) not in bars]
+            notes += [n._replace(pitch=n.pitch - down) for n in line if int(n.start) in bars for down in (0, 12, 24)]
+        sound = self.instrument(clips.timed(notes, beat, lead), guitar)
         if rhythm_section:
-            bass = players.bass_line(spans, players.scale_of(key.tonic, key.minor), self.rng)
+            bass = players.bass_line(spans, scale, self.rng)
             second = players.accompany(spans, self.rng, not guitar) if self.rng.random() < 0.6 else []
             parts = [(bass, self.choice(BASSES)), (players.drums(self.seconds / beat, self.rng), None)]
             others = self.played(
@@ -266,8 +290,10 @@ class Studio:
         return sound, Annotation((Segment(0, self.seconds, NO_CHORD),))
 
     def training_clip(self) -> tuple[str, Clip]:
-        kind = self.rng.choice(list(KINDS), p=list(KINDS.values()))
+        kinds = LOOSE_KINDS if self.loosely(1) else KINDS
+        kind = self.rng.choice(list(kinds), p=list(kinds.values()))
         sound, truth = getattr(self, kind)()
+        sound = effects.chorus(sound, RATE, self.rng) if self.loosely(0.3) else sound
         sound, stretch = effects.augment(np.float32(sound), RATE, self.rng)
         return kind, (sound, Annotation(tuple(s._replace(start=s.start * stretch, end=s.end * stretch) for s in truth)))
 

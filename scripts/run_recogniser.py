@@ -4,10 +4,12 @@ PYTHON scripts/run_recogniser.py NAME FILE...
 """
 
 import json
+import re
 import resource
 import sys
 import time
 from itertools import pairwise
+from pathlib import Path
 
 
 def chordnet_model():
@@ -71,12 +73,9 @@ def main():
         began = cpu_seconds()
         segments = [(float(start), float(end), str(label)) for start, end, label in recognise(path)]
         usage = {"seconds": cpu_seconds() - began, "since_start": cpu_seconds()}
-        print(
-            json.dumps(
-                {"segments": segments, **usage, "MB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024}
-            ),
-            flush=True,
-        )
+        # getrusage would start from the parent's peak.
+        peak = int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+        print(json.dumps({"segments": segments, **usage, "MB": peak / 1024}), flush=True)
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ train() {
     chordnet train -o "$work/$name" resume=true "$@"
     cp "$work/$name/model.ckpt" "$work/$name.ckpt"
 }
-render() { python "$here/render_audio.py" "$data" "$work/audio" --clips 3000; }
+render() { python "$here/render_audio.py" "$data" "$work/audio" --clips 5000; }
 
 case $name in
 jazz)

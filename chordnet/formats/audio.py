@@ -19,6 +19,8 @@ MAX_SECONDS = 6 * 3600
 _BLOCK = 1 << 16
 # A playlist that poses as audio must not make FFmpeg open other files or the network.
 _OPTIONS = {"max_size": str(1 << 18), "format_whitelist": "wav,w64,flac,mp3,ogg,mov,aac,aiff,caf,asf,matroska,avi"}
+# FFmpeg searches a 16-bit WAV's first packets for a compressed stream, which takes longer than decoding a song.
+_OPTIONS["max_probe_packets"] = "1"
 
 
 def _mono(blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:

@@ -32,6 +32,13 @@ _TENSIONS = {
 }
 
 
+# Of a major chord and of a minor one: fifths above its root, the quality, and the bass.
+_NEIGHBOURS = (
+    [(-1, "maj", "5"), (-1, "maj", "5"), (-1, "maj", "1"), (0, "sus4", "1"), (0, "maj6", "1"), (1, "maj", "3")],
+    [(-1, "min", "5"), (-1, "maj", "5"), (-2, "maj", "1"), (0, "sus4", "1"), (0, "sus2", "1"), (-3, "maj", "1")],
+)
+
+
 class Span(NamedTuple):
     start: float
     end: float
@@ -47,6 +54,32 @@ def coloured(spans: Sequence[Span], share: float, rng: Generator) -> list[Span]:
         return Chord(chord.root, chord.degrees | {str(rng.choice(_TENSIONS[chord.degrees]))}, chord.bass)
 
     return [span._replace(chord=colour(span.chord)) for span in spans]
+
+
+def embellished(spans: Sequence[Span], share: float, rng: Generator) -> list[Span]:
+    """In about this share of the long chords, visit a neighbour for a beat or two, or slide into the next chord."""
+    played = []
+    for span, following in zip(spans, [*spans[1:], *spans[:1]]):
+        at, chord = span.start, span.chord
+        while chord and span.end - at >= 4:
+            length = 2 if span.end - span.start >= 8 and rng.random() < 0.3 else 1
+            start = at + int(rng.integers(1 + (at == span.start), 5 - length))
+            fifths, quality, bass = _NEIGHBOURS[3 in chord.intervals][rng.integers(6)]
+            visit = Chord(chord.root + fifths, QUALITIES[quality], bass)
+            if start + length == span.end and following.chord and rng.random() < 0.3:
+                visit = following.chord.transposed(int(rng.choice([-5, 0, 5])))
+            if rng.random() < share:
+                played += [Span(at, start, chord), Span(start, start + length, visit)]
+                at = start + length
+            else:
+                played.append(Span(at, at := at + 4, chord))
+        played += [Span(at, span.end, chord)] * (at < span.end)
+    return played
+
+
+def without_thirds(spans: Sequence[Span]) -> list[Span]:
+    """Play power chords, so that only the tune and the key tell major from minor."""
+    return [s._replace(chord=Chord(s.chord.root, frozenset("15"))) if "5" in s.chord.degrees else s for s in spans]
 
 
 @cache
@@ -160,7 +193,7 @@ def bass_line(spans: Sequence[Span], scale: Sequence[int], rng: Generator) -> li
     return notes
 
 
-def melody(spans: Sequence[Span], scale: Sequence[int], rng: Generator) -> list[Played]:
+def melody(spans: Sequence[Span], scale: Sequence[int], rng: Generator, consonance: float = 0.8) -> list[Played]:
     """Move mostly by step, and rest on chord tones more often than not where the note is long or strong."""
     notes, centre, at = [], int(rng.integers(52, 77)), float(rng.integers(4))
     pitch, pace = centre, rng.choice([0.5, 1, 1])
@@ -170,7 +203,7 @@ def melody(spans: Sequence[Span], scale: Sequence[int], rng: Generator) -> list[
             if rng.random() < 0.08:
                 at += 4 * rng.random() // 0.5 * 0.5 + 0.5
                 continue
-            consonant = span.chord and rng.random() < (0.8 if length >= 1 or at % 2 == 0 else 0.4)
+            consonant = span.chord and rng.random() < consonance * (1 if length >= 1 or at % 2 == 0 else 0.5)
             allowed = (
                 span.chord.pitch_classes
                 if consonant

@@ -43,7 +43,7 @@ class Timbre:
         )
 
     def tone(self, pitch: float, seconds: float, rate: int) -> np.ndarray:
-        time, numbers = np.arange(int(seconds * rate), dtype=np.float32) / rate, np.arange(1, 21)
+        time, numbers = np.arange(int(seconds * rate), dtype=np.float32) / rate, np.arange(1.0, 21)
         hertz = frequency(pitch) * numbers * np.sqrt(1 + self.stiffness * numbers**2)
         uneven = np.exp(self.unevenness * np.random.default_rng(round(pitch)).normal(size=len(numbers)))
         levels = numbers**-self.slope * (0.15 + np.abs(np.sin(np.pi * numbers * self.pluck))) * uneven
