@@ -13,6 +13,7 @@ from numba import njit
 
 from chordnet.inference.simd import (
     BYTES,
+    MANY_REGISTERS,
     address,
     ahead,
     exp,
@@ -53,29 +54,48 @@ def _join(best: bool, a: Any, b: Any) -> Any:
 
 
 @_inline
+def _gather_rows(best: bool, x: Pointer, step: int, weights: Any, sofar: Any) -> Any:
+    return (
+        _gather(best, splat(x, x[0]), weights, sofar[0]),
+        _gather(best, splat(x, x[step]), weights, sofar[1]),
+        _gather(best, splat(x, x[2 * step]), weights, sofar[2]),
+        _gather(best, splat(x, x[3 * step]), weights, sofar[3]),
+    )
+
+
+@_inline
+def _store_rows(add: bool, to: Pointer, width: int, sums: Any) -> None:
+    store(to, 0, sums[0] + load(to, 0) if add else sums[0])
+    store(to, width, sums[1] + load(to, width) if add else sums[1])
+    store(to, 2 * width, sums[2] + load(to, 2 * width) if add else sums[2])
+    store(to, 3 * width, sums[3] + load(to, 3 * width) if add else sums[3])
+
+
+@_inline
 def _product(best: bool, add: bool, left: Pointer, right: Pointer, out: Pointer, shape: Any, strides: Any) -> None:
     """Set ``out`` [rows, width] to ``left`` [rows, depth] times ``right`` [depth, width], or add that to it."""
     rows, depth, width = shape
     row_step, inner_step, panel_step, depth_step = strides
     nothing = splat(out, -math.inf if best else 0.0)
-    for column in range(0, width, lanes(out)):
+    paired = width - width % (2 * lanes(out)) if MANY_REGISTERS else 0
+    for column in range(0, paired, 2 * lanes(out)):
         panel = ahead(right, column // lanes(out) * panel_step)
         for row in range(0, rows - 3, 4):
-            a = b = c = d = nothing
+            sums = others = (nothing, nothing, nothing, nothing)
             for inner in range(depth):
-                weights, x = load(panel, inner * depth_step), ahead(left, row * row_step + inner * inner_step)
-                a = _gather(best, splat(out, x[0]), weights, a)
-                b = _gather(best, splat(out, x[row_step]), weights, b)
-                c = _gather(best, splat(out, x[2 * row_step]), weights, c)
-                d = _gather(best, splat(out, x[3 * row_step]), weights, d)
-            to = ahead(out, row * width + column)
-            if add:
-                a, b = a + load(to, 0), b + load(to, width)
-                c, d = c + load(to, 2 * width), d + load(to, 3 * width)
-            store(to, 0, a)
-            store(to, width, b)
-            store(to, 2 * width, c)
-            store(to, 3 * width, d)
+                x, w = ahead(left, row * row_step + inner * inner_step), ahead(panel, inner * depth_step)
+                sums = _gather_rows(best, x, row_step, load(w, 0), sums)
+                others = _gather_rows(best, x, row_step, load(w, panel_step), others)
+            _store_rows(add, ahead(out, row * width + column), width, sums)
+            _store_rows(add, ahead(out, row * width + column + lanes(out)), width, others)
+    for column in range(0, width, lanes(out)):
+        panel = ahead(right, column // lanes(out) * panel_step)
+        for row in range(0, rows - 3 if column >= paired else 0, 4):
+            sums = (nothing, nothing, nothing, nothing)
+            for inner in range(depth):
+                x = ahead(left, row * row_step + inner * inner_step)
+                sums = _gather_rows(best, x, row_step, load(panel, inner * depth_step), sums)
+            _store_rows(add, ahead(out, row * width + column), width, sums)
         # A lone row splits its sum four ways instead, so that it too has four chains in flight.
         for row in range(rows - rows % 4, rows):
             a = b = c = d = nothing

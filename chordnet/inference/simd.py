@@ -9,12 +9,13 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import extending, types
 from numba.core import cgutils
 from numba.extending import models, overload, register_model
 
 BYTES = 64
+MANY_REGISTERS = bool(binding.get_host_cpu_features().get("avx512f"))  # Enough for eight vectors of sums.
 intrinsic: Any = extending.intrinsic  # Its stubs keep the typing context, which callers do not pass.
 _I32 = ir.IntType(32)
 
