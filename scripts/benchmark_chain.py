@@ -3,7 +3,8 @@
     pip install '.[peers]'
     python scripts/benchmark_chain.py table|random|structured|scaling [--threads 1] [--device cuda]
 
-Every library is given the log-emissions in its own array type, already in memory, and its answer is checked.
+Every library is given the log-emissions in its own array type, already in memory, and its answer is checked;
+a peer that disagrees is named, and counts only if no other agrees.
 dynamax is jitted and vmapped, with compilation left out. hmmlearn's C++ routines are called directly, in their
 scaling form. Times are the best of several runs. Peak memory is the rise in the process's resident size.
 """
@@ -195,7 +196,7 @@ def compare(name: str, arguments: tuple) -> list[dict]:
         ]
         wrong = {peer for answer, _, _, peer in results if not agrees(task, ours, answer)}
         if results:
-            _, best, memory, peer = min(results, key=lambda result: result[1])
+            _, best, memory, peer = min(results, key=lambda result: (result[3] in wrong, result[1]))
             row = {
                 "shape": name,
                 "task": task,

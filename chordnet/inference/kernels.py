@@ -25,6 +25,7 @@ from chordnet.inference.simd import (
     load,
     load_some,
     on_stack,
+    prefetch,
     smaller,
     smallest,
     splat,
@@ -244,6 +245,7 @@ def _filter_tile(chain: Any, first: int, rows: int, floor: float, work: Array, s
             emission = ahead(emissions, ((first + row) * time + slot) * states)
             top, sofar, least = _peak(emission, states), none, one
             for at in range(0, width, vector):
+                prefetch(emission, at)
                 joint = load(prediction, at) * exp(load_some(emission, at, states - at) - splat(message, top))
                 least = smaller(least, load(prediction, at) + (load(padded, 0) if at == width - vector else none))
                 store(message, at, joint)
@@ -420,6 +422,7 @@ def viterbi(chain: Any, stretch: Any, scores: Array, paths: Array) -> None:
                 message, top = ahead(now, row * width), splat(now, -math.inf)
                 emission = ahead(address(log_emission), ((first + row) * time + slot) * states)
                 for at in range(0, width, vector):
+                    prefetch(emission, at)
                     joint = load(message, at) + load_some(emission, at, states - at)
                     store(message, at, joint)
                     top = larger(top, joint)

@@ -102,6 +102,17 @@ def load_some(_: Any, pointer: Any, index: Any, count: Any) -> Any:
 
 
 @intrinsic
+def prefetch(_: Any, pointer: Any, index: Any) -> Any:
+    """Ask for the memory 2 kB past an element, which need not exist. Processors stop their own at each page."""
+
+    def build(context: Any, builder: Any, _: Any, arguments: Any) -> None:
+        place = builder.bitcast(builder.gep(arguments[0], [arguments[1]]), cgutils.voidptr_t)
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), builder.gep(place, [_I32(2048)]), _I32(0), _I32(2), _I32(1))
+
+    return types.void(pointer, types.intp), build
+
+
+@intrinsic
 def store(_: Any, pointer: Any, index: Any, value: Any) -> Any:
     def build(context: Any, builder: Any, _: Any, arguments: Any) -> None:
         builder.store(arguments[2], _place(builder, value, *arguments[:2]), align=4)

@@ -11,7 +11,7 @@ from numba import njit
 from torch import Tensor
 
 from chordnet.inference.problem import Problem
-from chordnet.inference.semiring import LOG
+from chordnet.inference.semiring import LOG, pick
 from chordnet.inference.sweep import Filtered, Messages, Sweep
 
 Array = np.ndarray
@@ -63,6 +63,24 @@ def _smooth(edges: Edges, predicted: Array, filtered: Array, scales: Array, marg
                     counts[edge] += scales[row] * flow
 
 
+@njit(cache=True, nogil=True)
+def _draw(edges: Edges, filtered: Array, lengths: Array, uniforms: Array, paths: Array) -> None:
+    """Walk back from the state that ``paths`` holds at each row's end."""
+    (steps, firsts, sources, weights), states = edges, filtered.shape[2]
+    terms = np.empty(states)
+    for row, draw in np.ndindex(paths.shape[1:]):
+        for slot in range(lengths[row] - 2, -1, -1):
+            at = steps[slot] * states + paths[slot + 1, row, draw]
+            first, stop = firsts[at], firsts[at + 1]
+            for edge in range(first, stop):
+                terms[edge - first] = filtered[slot, row, sources[edge]] + weights[edge]
+            total, remaining = _log_sum(terms[: stop - first]), uniforms[slot, row, draw]
+            for edge in range(first, stop):
+                if remaining >= 0 and terms[edge - first] > total - 50:
+                    paths[slot, row, draw] = sources[edge]
+                    remaining -= math.exp(terms[edge - first] - total)
+
+
 class Sparse(Sweep):
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem, LOG)
@@ -85,6 +103,13 @@ class Sparse(Sweep):
         scales = np.ones(marginals.shape[1]) if weights is None else weights.numpy(force=True)
         _smooth(self.edges, forward.predicted.numpy(), forward.filtered.numpy(), scales, marginals.numpy(), self.counts)
         return marginals.log()
+
+    def trace(self, log_filtered: Messages, uniforms: Tensor | None) -> Tensor:
+        assert uniforms is not None
+        paths, uniforms = torch.zeros(uniforms.shape, dtype=torch.long), uniforms.contiguous()
+        paths[self.last] = pick(log_filtered[self.last][:, None], uniforms[self.last])
+        _draw(self.edges, log_filtered.numpy(), self.live.sum(0).numpy(), uniforms.numpy(), paths.numpy())
+        return paths
 
     def count(self, forward: Filtered, smoothed: Messages) -> tuple[Tensor, ...]:
         counts = np.zeros(self.possible.shape)

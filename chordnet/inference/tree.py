@@ -34,7 +34,7 @@ from chordnet.inference.semiring import LOG, MAX, SCALED, Semiring, finite
 from chordnet.inference.spans import Recursion, Spans
 
 Lengths = Int[Tensor, "batch"] | Sequence[int] | None
-_CHUNK_ELEMENTS = 1 << 24
+_CHUNK_ELEMENTS = 1 << 25
 
 
 @dataclass(frozen=True)

@@ -180,6 +180,14 @@ def test_a_long_left_to_right_chain_equals_a_literal_recursion():
     assert_close(*(torch.autograd.grad(scores @ weights, leaves) for scores in (found, wanted)))
 
 
+def test_samples_of_an_underflowing_chain_follow_its_marginals():
+    table, emission = torch.rand(4, 4).triu().log(), torch.randn(2, 7, 4)
+    arguments = (torch.eye(4)[0].log(), table, emission.index_fill(2, torch.tensor([3]), -2000), [7, 4])
+    drawn = chain.sample(*arguments, draws=4000)
+    shares = (drawn[..., None] == torch.arange(4)).float().mean(1)
+    assert_close(shares, chain.marginals(*arguments), atol=0.035, rtol=0)
+
+
 def test_an_impossible_row_leaves_the_other_gradients_alone():
     start, (table,), _, emission, _ = random_chain(Dense, 0, 3, 4, count=1)
     emission[1, 2] = -INF
