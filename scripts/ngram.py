@@ -60,7 +60,7 @@ def main() -> None:
     corpus = read_corpus(parser.parse_args().benchmark)
     train = windows(corpus.split("train"), 16).chords.numpy()
     validation, test = (windows(corpus.split(split)).chords.numpy() for split in ("validation", "test"))
-    fitted = {discount: fit(train, discount) for discount in (0.7, 0.9, 1.0, 1.3, 1.7, 2.2)}
+    fitted = {discount: fit(train, discount) for discount in (0.7, 1.0, 1.5, 2.2, 3.0, 4.0)}
     discount = max(fitted, key=lambda own: sum(log_prob(fitted[own], row) for row in validation))
     print(json.dumps({"discount": discount, "test": evaluate(fitted[discount], test)}))
 

@@ -155,7 +155,9 @@ class Studio:
             voice, self.rng.uniform(-7, 3 if self.split == "test" else 8)
         )
 
-    def band(self, chart: Progression | None = None, styles: dict[str, float] | None = None) -> Clip:
+    def band(
+        self, chart: Progression | None = None, styles: dict[str, float] | None = None, retry: bool = True
+    ) -> Clip:
         # Whole libraries of grooves are held out, as the grooves in one are variations of each other.
         allowed = [g for g in programs.grooves() if (zlib.crc32(g.library.encode()) % 6 == 0) == (self.split == "test")]
         tempo = int(self.rng.integers(70, 165))
@@ -173,7 +175,9 @@ class Studio:
             if full and abs(midi.get_end_time() - spans[-1].end * 60 / tempo) < 2:
                 break
         else:
-            raise ChordnetError(f"no groove would play clip {self.number}")
+            if not retry:
+                raise ChordnetError(f"no groove would play clip {self.number}")
+            return self.band(chart, styles, retry=False)  # The stretch of chart may have had no chords.
         if self.split != "test":
             for part in midi.instruments:
                 gain = self.rng.uniform(0.8, 1.6 if part.is_drum else 1.25)

@@ -81,17 +81,14 @@ class Sweep:
 
     def trace(self, log_filtered: Messages, uniforms: Tensor | None) -> Int[Tensor, "time batch draw"]:
         """Walk back from the end, to the best path or to one draw for each of ``uniforms`` [time, batch, draw]."""
-        batch, draws = log_filtered.shape[1], 1 if uniforms is None else uniforms.shape[2]
         tables, path = list(zip(*self.structure.tables)), list[Tensor]()
         for slot in reversed(range(len(log_filtered))):
-            log_weight = log_filtered[slot, :, None].expand(-1, draws, -1)
-            if path:
-                column = self.structure.into(path[-1].flatten(), *tables[self.steps[slot]])
-                column = column.view(batch, draws, self.structure.states)
-                if slot in self.ends:
-                    column = column.masked_fill(self.last[slot, :, None, None], 0)
-                log_weight = log_weight + column
-            path.append(pick(log_weight, None if uniforms is None else uniforms[slot]))
+            message, uniform = log_filtered[slot], None if uniforms is None else uniforms[slot]
+            state = self.structure.back(message, path[-1], uniform, *tables[self.steps[slot]]) if path else None
+            if state is None or slot in self.ends:
+                last = pick(message[:, None], uniform)
+                state = last if state is None else torch.where(self.last[slot, :, None], last, state)
+            path.append(state)
         return torch.stack(path[::-1])
 
     def underflowed(self, forward: Filtered) -> Bool[Tensor, "batch"]:

@@ -16,7 +16,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from chordnet.errors import ChordnetError
-from chordnet.inference.semiring import LOG, Semiring, finite
+from chordnet.inference.semiring import LOG, Semiring, finite, pick, pick_and_rest
 
 Tables = tuple[Tensor, ...]
 Schedule = Sequence[int] | Tensor | np.ndarray | None
@@ -78,6 +78,10 @@ class Transitions(ABC):
     @abstractmethod
     def into(self, state: Tensor, *table: Tensor) -> Tensor:
         """Return the log-weight of reaching each given state, from every state: [row, state]."""
+
+    def back(self, log_message: Tensor, state: Tensor, uniform: Tensor | None, *table: Tensor) -> Tensor:
+        """Choose the state before each of ``state`` [row, draw], as ``pick`` does."""
+        return pick(log_message[:, None] + self.into(state.flatten(), *table).view(*state.shape, self.states), uniform)
 
 
 class Dense(Transitions):
@@ -215,3 +219,20 @@ class KeyShared(Transitions):
         column = shift.permute(2, 1, 0).contiguous()[key] + across.T[function, None]
         column[torch.arange(len(state), device=state.device), key] = within.T[function]
         return column.flatten(1)
+
+    def back(self, log_message: Tensor, state: Tensor, uniform: Tensor | None, *table: Tensor) -> Tensor:
+        """Many draws share one sum over keys, and then each chooses a function and a key in turn."""
+        if uniform is None or state.shape[1] < self.keys:
+            return super().back(log_message, state, uniform, *table)
+        (within, across, shift), key, function = table, state // self.functions, state % self.functions
+        message = log_message.unflatten(1, (self.keys, self.functions))
+        moved = LOG.sum(message.mT[..., None] + shift, 2)[:, :, 0].mT.contiguous()
+        row = torch.arange(len(state), device=state.device)[:, None]
+        routes = [
+            message[row, key] + within.T.contiguous()[function],
+            moved[row, key] + across.T.contiguous()[function],
+        ]
+        route, rest = pick_and_rest(torch.cat(routes, -1), uniform)
+        before = route % self.functions
+        other = pick(message.mT[row, before] + shift.mT[before, key], rest)
+        return torch.where(route < self.functions, key, other) * self.functions + before

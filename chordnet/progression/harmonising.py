@@ -4,7 +4,7 @@ from itertools import accumulate
 
 import numpy as np
 import torch
-from jaxtyping import Float
+from jaxtyping import Float, Int
 from torch import Tensor
 
 from chordnet.errors import ChordnetError
@@ -17,8 +17,11 @@ from chordnet.theory.pitch import pitch_class
 from chordnet.theory.progression import Held, Progression
 
 # How often a melody rests on a note, beside a chord tone: one a tone above a chord tone is a usable tension.
-_TENSION, _SEVENTH, _CLASH = 0.3, 0.5, 0.05
-_STRENGTH = 1.6  # The independent notes that a slot's worth of melody counts as.
+_TENSION, _SEVENTH, _CLASH = 0.15, 0.2, 0.03
+_STRENGTH = 1.2  # The independent notes that a slot's worth of melody counts as.
+# Untempered, a model explains any pentatonic tune as one long modal vamp.
+_TEMPERATURE = 1.4
+_HOME = 2.3  # In nats, the reward for starting on the tonic, and for ending there.
 
 
 def _note_log_probs(chord: Chord) -> list[float]:
@@ -62,6 +65,13 @@ def evidence(model: ProgressionModel, chroma: Tensor, key: Key) -> Float[Tensor,
     return (_STRENGTH * chroma.roll(-pitch_class(key.tonic), 1) @ table.T).to(model.device) + sounding(model)
 
 
+def _likeliest(model: ProgressionModel, posterior: Float[Tensor, "slot chord"]) -> Int[Tensor, "slot"]:
+    """Choose the root and the third first, as their probability is spread over several chords."""
+    triads = torch.tensor([2 * pitch_class(c.root) + (3 in c.intervals) for c in model.vocabulary], device=model.device)
+    best = posterior.new_zeros(len(posterior), 24).index_add_(1, triads, posterior).argmax(1, keepdim=True)
+    return (posterior * (triads == best)).argmax(1)
+
+
 def melody_key(model: ProgressionModel, melody: Score, chroma: Tensor) -> Key:
     """Return the key in which the model best explains the melody, and it comes to rest.
 
@@ -84,9 +94,11 @@ def harmonise(
     """Return n exact samples given the melody or, if n is None, the most probable chord for each slot."""
     chart = empty_chart(melody)
     chroma = slot_chroma(melody, Slotted(model, chart))
-    slotted = Slotted(model, chart, key or melody_key(model, melody, chroma))
-    weights, generator = evidence(slotted.model, chroma, slotted.key)[None], generator_for(seed)
+    slotted = Slotted(model.tempered(_TEMPERATURE), chart, key or melody_key(model, melody, chroma))
+    view, generator, home = slotted.model, generator_for(seed), Key(0, slotted.key.minor)
+    weights = evidence(view, chroma, slotted.key)[None]
+    weights[0, [0, -1]] += _HOME * torch.tensor([home.is_tonic(chord) for chord in view.vocabulary], device=view.device)
     check_size(1, len(chroma), 1 if n is None else n)
-    drawn = slotted.model.marginals(weights).argmax(-1) if n is None else slotted.model.draw(weights, n, generator)[0]
+    drawn = _likeliest(view, view.marginals(weights)[0])[None] if n is None else view.draw(weights, n, generator)[0]
     # No colours, as they know nothing of the melody and might clash with it.
-    return [slotted.rewritten(row) for row in written(slotted.model, drawn, slotted.key, None)]
+    return [slotted.rewritten(row) for row in written(view, drawn, slotted.key, None)]

@@ -39,7 +39,10 @@ class Sheet:
 
     @property
     def metre(self) -> Metre:
-        return Counter(measure.metre for measure in self.measures).most_common(1)[0][0] if self.measures else Metre()
+        """The commonest metre. Where three or more bars mostly have some other length, that length decides."""
+        fitted = len(self.measures) > 2
+        metres = Counter(one.metre.fitted(one.beats) if fitted and one.beats else one.metre for one in self.measures)
+        return metres.most_common(1)[0][0] if metres else Metre()
 
     def _bar_lengths(self) -> list[Fraction]:
         """A repeat sign may cut a bar in two, and those halves are joined again."""

@@ -189,3 +189,8 @@ def test_a_sample_of_lead_sheets_matches_music21_bar_by_bar(unpacked):
 def test_a_zip_that_is_not_a_score_is_refused():
     with pytest.raises(ChordnetError, match="not readable MusicXML"):
         musicxml.read(b"PK\x03\x04 nothing")
+
+
+def test_bars_of_three_with_no_time_signature_are_in_three(tmp_path):
+    (tmp_path / "a.abc").write_text('X:1\nL:1/4\nK:C\n"C"CEG|"F"FAc|"G"GBd|"C"c3|]')
+    assert str(chordnet.read(tmp_path / "a.abc").metre) == "3/4"

@@ -226,6 +226,18 @@ def test_sample_frequencies_match_the_exact_probabilities(kind, states, time):
     assert ((seen - expected).abs() <= 4.5 * expected.sqrt() + 2).all()
 
 
+def test_many_draws_choose_among_several_keys_exactly():
+    tables, start, emission = (
+        [torch.randn(1, 2, 2), torch.randn(1, 2, 2), torch.randn(1, 2, 4, 4)],
+        torch.randn(8),
+        torch.randn(1, 2, 8),
+    )
+    paths, joint = enumerate_paths(start, full_matrices(KeyShared, tables), [0], emission[0])
+    drawn = chain.sample(start, KeyShared(*tables), emission, draws=20_000)[0]
+    seen, expected = (drawn[:, None] == paths).all(-1).sum(0), 20_000 * joint / joint.sum()
+    assert ((seen - expected).abs() <= 4.5 * expected.sqrt() + 2).all()
+
+
 def test_autocast_and_low_precision_products_do_not_reach_the_recursion():
     start, (table,), _, emission, _ = random_chain(Dense, 0, 32, 50, count=1, dtype=torch.float32)
     exact = chain.expected_counts(start, table, emission)

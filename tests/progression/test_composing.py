@@ -143,6 +143,12 @@ def test_harmonising_hears_the_key_and_the_chords(tmp_path):
     assert [pitch_class(chord.root) for chord in found.slots()[1::2]] == [0, 2, 7, 0]
 
 
+def test_a_pentatonic_tune_is_not_taken_for_a_vamp(tmp_path):
+    (tmp_path / "a.abc").write_text("X:1\nM:4/4\nL:1/4\nK:F\n" + "ccdc|AF3|FFDF|C4|CFAF|cAG2|FDFG|F4|" * 2)
+    (found,) = chordnet.harmonize(tmp_path / "a.abc")
+    assert len({chord.root for chord in found.slots()}) >= 3 and found.slots()[-1].root == 0
+
+
 def test_voice_leading_is_the_smoothest():
     chords = [chordnet.parse_chord(symbol) for symbol in ("Dm9", "G13", "Cmaj7", "A7b9")]
 
