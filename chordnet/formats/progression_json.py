@@ -43,7 +43,9 @@ def _from_plain(plain: dict[str, Any]) -> Progression:
     if not all(isinstance(bar, list) and bar for bar in labels) or any(h.beats <= 0 for bar in bars for h in bar):
         raise ChordnetError("every bar must be a list of chords, and every chord must last some time")
     key = Key.parse(plain["key"]) if plain.get("key") else None
-    return Progression(bars, key, metre, str(plain.get("title") or ""), plain.get("tempo"))
+    if isinstance(tempo := plain.get("tempo"), str):
+        raise ChordnetError(f"the tempo must be a number or null, not the text {tempo[:20]!r}")
+    return Progression(bars, key, metre, str(plain.get("title") or ""), tempo)
 
 
 def loads(text: str) -> Any:

@@ -39,7 +39,7 @@ Pointer = Any
 Array = np.ndarray
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 _kernel = njit(**_OPTIONS, nogil=True, cache=True)
-_INNER = _OPTIONS | {"no_cpython_wrapper": True}
+_INNER: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
 _part = njit(**_INNER)
 _inline = njit(**_INNER, forceinline=True)
 

@@ -17,6 +17,8 @@ CLEAN = lab.read("0 1.5 C:maj\n1.5 3 Bb:7(b9,#11)\n3 4 X\n")
         'start,end,chord\n0,1.5,C\n1.5,3,"Bb:7(b9,#11)"\n,,\n3,4,X',
         "My Song\n# a comment\nStart;End;Chord\n0;1,5;c\n1,5;3;B♭7(♭9,♯11)\n3;4;X;",
         "0 1.504 C:maj\n3 4 X\n1.5 2.999 Bb:7(b9,#11)\n4 4 N",
+        "Chord;Start (s);End (s)\nC;0;1,5\nBb7b9#11;1,5;3\nX;3;4",
+        ",time,duration,value\n0,0,1.5,C\n1,1.5,1.5,Bb:7(b9,#11)\n2,3,1,X",
         "0e0, 1.5, C:MAJ, 0.9\n1.5, 3, Bb7b9#11, 0.8\n3, 4, X, 0.1",
     ],
 )
