@@ -32,7 +32,7 @@ def save(path, samples, rate, codec, bit_rate=0, picture=False):
     with av.open(str(path), "w") as file:
         video = file.add_stream("mpeg4", 1, width=32, height=32) if picture else None
         stream = file.add_stream(codec, rate, layout=layout, options={"strict": "-2"})
-        stream.bit_rate = bit_rate
+        stream.cctx.bit_rate = bit_rate
         if video:
             file.mux([*video.encode(av.VideoFrame.from_ndarray(np.zeros((32, 32, 3), np.uint8))), *video.encode(None)])
         frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(samples.T, np.float32).reshape(1, -1), "flt", layout)

@@ -82,7 +82,7 @@ def _decoded(container: av.container.InputContainer) -> Iterator[av.AudioFrame]:
 def read(path: Path, rate: int) -> np.ndarray:
     """Return a file's sound as one channel at this rate."""
     try:
-        with path.open("rb") as stream, av.open(stream, "r", options=_OPTIONS, metadata_errors="ignore") as container:
+        with path.open("rb") as stream, av.open(stream, "r", options=_OPTIONS) as container:
             if not container.streams.audio:
                 raise ChordnetError("there is no audio in it")
             if (container.duration or 0) > MAX_SECONDS * av.time_base:
@@ -125,7 +125,7 @@ def encode(samples: np.ndarray, rate: int, container: str = "flac", codec: str =
     with av.open(buffer, "w", container) as file:
         stream = file.add_stream(codec, rate, layout="mono")
         assert isinstance(stream, av.AudioStream)
-        stream.bit_rate = bit_rate
+        stream.cctx.bit_rate = bit_rate
         frame = av.AudioFrame.from_ndarray(_pcm(samples if len(samples) else np.zeros(1))[None], "s16", "mono")
         frame.sample_rate, frame.pts = rate, 0
         file.mux([*stream.encode(frame), *stream.encode(None)])

@@ -85,3 +85,10 @@ def test_length_has_a_limit(tmp_path, monkeypatch):
     (tmp_path / "a.wav").write_bytes(audio.wav(tone(8000, 3), 8000))
     with pytest.raises(ChordnetError, match="longer than"):
         audio.read(tmp_path / "a.wav", 8000)
+
+
+def test_a_tag_that_is_not_utf8_does_not_matter(tmp_path):
+    plain = audio.wav(np.sin(np.arange(8000) / 5), 8000)
+    tag = b"LIST\x12\0\0\0INFOINAM\x06\0\0\0Caf\xe9\0\0"
+    (tmp_path / "a.wav").write_bytes(plain[:36] + tag + plain[36:])
+    assert len(audio.read(tmp_path / "a.wav", 8000)) == 8000
