@@ -44,7 +44,7 @@ def jobs(bars: int, seconds: int, seed: int) -> dict:
     for suffix in ("txt", "musicxml", "mid"):
         chordnet.write(tune, f"tune.{suffix}")
     chordnet.write(chordnet.sample(n=3 * bars, seed=seed), "tunes.txt")
-    Path("gaps.txt").write_text(chart.write(tune).replace("| Fm7", "| F?").replace("| Bb7 ", "| ? ") + "| ? |")
+    Path("gaps.txt").write_text(chart.write(tune).replace("| Fm7 ", "| F? ").replace("| Bb7 ", "| ? ") + "| ? |")
     sound = np.resize(synthetic_clip(seed, 10, 32_000)[0], seconds * 32_000)
     Path("song.mp3").write_bytes(audio.encode(sound, 32_000, "mp3", "libmp3lame", 96_000))
     return {

@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -55,7 +56,7 @@ class Log:
 
     def matmul(self, a: Tensor, b: Tensor) -> Tensor:
         """Multiply matrices literally, a piece of the inner axis at a time to bound the memory."""
-        outputs = math.prod(torch.broadcast_shapes(a.shape[:-2], b.shape[:-2])) * a.shape[-2] * b.shape[-1]
+        outputs = math.prod(np.broadcast_shapes(a.shape[:-2], b.shape[:-2])) * a.shape[-2] * b.shape[-1]
         piece = max(1, _LITERAL_ELEMENTS // max(outputs, 1))
         total = None
         for left, right in zip(a.split(piece, -1), b.split(piece, -2)):

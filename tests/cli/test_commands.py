@@ -47,13 +47,19 @@ def song(tmp_path):
 
 @pytest.mark.parametrize(
     ("arguments", "absent"),
-    [(["--help"], "torch"), (["convert", "C | G"], "torch"), (["sample"], "lightning"), (["sample"], "numba")],
+    [
+        (["--help"], "torch"),
+        (["convert", "C | G"], "torch"),
+        (["sample"], "lightning"),
+        (["sample", "-o", "a.mid"], "numba"),
+        (["sample", "-o", "a.mid"], "sympy"),
+    ],
 )
-def test_a_command_loads_only_what_it_needs(arguments, absent):
+def test_a_command_loads_only_what_it_needs(arguments, absent, tmp_path):
     code = f"import atexit, sys, chordnet.cli; atexit.register(lambda: print({absent!r} in sys.modules)); chordnet.cli.main({arguments})"
-    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.endswith(
-        "False\n"
-    )
+    assert subprocess.run(
+        [sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True, check=True
+    ).stdout.endswith("False\n")
 
 
 def test_sample_prints_what_it_writes(run, tmp_path):
