@@ -57,8 +57,9 @@ class Transcript:
                     score,
                 )
         samples = model.listen(source)
-        features = model.features(samples)
-        return cls(source, model.annotate(features, len(samples) / model.rate, vocabulary, source.stem), None, features)
+        features, seconds = model.features(samples), len(samples) / model.rate
+        del samples  # Decoding is the peak of memory, and can do without them.
+        return cls(source, model.annotate(features, seconds, vocabulary, source.stem), None, features)
 
     def chart(self, bpm: float | None = None, metre: str | Metre = "4/4") -> Progression:
         """Put the chords in bars: a MIDI file's own, or on beats that are tracked or that ``bpm`` gives."""

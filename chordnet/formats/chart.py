@@ -141,13 +141,14 @@ class _Tune:
             self.metre = self.grid.metre
 
     def add(self, line: str, barred: bool) -> None:
+        if "|" in line:
+            self.grid.add_line(line)
+            return
         cells = _cells(line)
         # A line that is nearly all chords is more likely a slip than a title.
         chordlike = all(_is_chord(cell) or re.fullmatch(r"[A-Z][#b]?[a-z]{0,3}\d+\S*|H[#bm]?", cell) for cell in cells)
         heading = not self.grid.bars and not chordlike and 2 * sum(map(_is_chord, cells)) <= len(cells) + barred
-        if "|" in line:
-            self.grid.add_line(line)
-        elif heading:
+        if heading:
             self.headers.setdefault("title", line.strip(" ,;\t"))
         elif barred and re.fullmatch(r"[A-G]\d?", line):
             raise ChordnetError(f"{line!r} could be a section or a chord; write [{line}] or | {line} |")

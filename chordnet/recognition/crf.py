@@ -158,15 +158,14 @@ class Crf(nn.Module):
         return (free - bound).sum() + frames
 
     def _pooled(self, probabilities: Tensor, vocabulary: str) -> Float[Tensor, "1 time state"]:
-        pooled = probabilities.new_zeros(len(labels.chords(vocabulary)), len(probabilities))
-        return (
-            pooled.index_add_(0, _groups("full", vocabulary).to(pooled.device), probabilities.T)
-            .T.clamp_min(1e-12)
-            .log()[None]
+        pooled, groups = (
+            probabilities.new_zeros(len(probabilities), len(labels.chords(vocabulary))),
+            _groups("full", vocabulary),
         )
+        return pooled.index_add_(1, groups.to(pooled.device), probabilities).clamp_min_(1e-12).log_()[None]
 
     def frame_probabilities(self, features: Tensor) -> Float[Tensor, "time chord"]:
-        return in_chunks(lambda part: self(part[None])[0], features, 1, self.chunk_frames, self.reach).exp()
+        return in_chunks(lambda part: self(part[None])[0].exp(), features, 1, self.chunk_frames, self.reach)
 
     def _under_prior(self, key: Key, vocabulary: str) -> Float[Tensor, "state state"]:
         """Return transitions in which a change costs, on average, what it does without the prior."""
@@ -185,13 +184,14 @@ class Crf(nn.Module):
         probabilities[quiet, -1] = 1
         coarse = "triads" if vocabulary == "full" else "majmin"
         handicaps = _handicaps(vocabulary).to(probabilities)
-        weighed = probabilities * handicaps.exp() if vocabulary == "full" else probabilities
-        start, plain, evidence = self._chain(self._pooled(weighed, coarse))
+        weights = handicaps.exp() if vocabulary == "full" else 1
+        start, plain, evidence = self._chain(self._pooled(probabilities * weights, coarse))
         path = chain.viterbi(start, plain, evidence).path[0]
         key = self.prior.key(path, coarse) if self.prior.shares.max() > 1 else None
         if key and self.settings["prior_weight"]:
             path = chain.viterbi(start, self._under_prior(key, coarse), evidence).path[0]
         start, plain, evidence = self._chain(self._pooled(probabilities, vocabulary))
+        del probabilities
         outside = _groups(vocabulary, coarse).to(path.device) != path[:, None]
         chords = chain.viterbi(start, plain, (evidence + handicaps).masked_fill_(outside, -math.inf)).path[0]
         return Decoded(chords, chain.marginals(start, plain, evidence)[0].gather(1, chords[:, None])[:, 0], key)
