@@ -90,7 +90,8 @@ _WEIGHTS = {
     "borrowed": (-2.8, -0.7, -0.1, -0.2),
     "foreign": (-3.2, -1.0, -0.3, -0.1),
 }
-_CADENCE, _MINOR = 3.2, -1.8
+_MOVES = {("dominant", "tonic"): 3.2, ("subdominant", "dominant"): 0.8}
+_MINOR = -1.8
 
 
 @lru_cache(maxsize=8192)
@@ -121,8 +122,9 @@ def infer_key(chords: Sequence[tuple[Chord, float]]) -> Key:
         score = sum(_WEIGHTS[role[chord]][0] * beats for chord, beats in time.items()) / total
         score += _WEIGHTS[role[sounding[0][0]]][1] + _WEIGHTS[role[sounding[-1][0]]][2]
         score += sum(_WEIGHTS[name][3] for name in {role[chord] for chord, _ in sounding[-4:]})
-        cadences = sum(count for (a, b), count in moves.items() if (role[a], role[b]) == ("dominant", "tonic"))
-        return score + _CADENCE * sqrt(cadences / len(sounding)) + _MINOR * key.minor
+        for roles, weight in _MOVES.items():
+            score += weight * sqrt(sum(n for (a, b), n in moves.items() if (role[a], role[b]) == roles) / len(sounding))
+        return score + _MINOR * key.minor
 
     key = max((Key.of(tonic, minor) for minor in (False, True) for tonic in range(12)), key=fit)
     # Between F sharp and G flat, follow the chart.

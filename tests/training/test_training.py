@@ -288,7 +288,8 @@ def test_labels_are_found_in_a_parallel_tree(albums):
 @pytest.mark.parametrize("protocol", ["songs", "albums"])
 def test_the_stacking_experiment(albums, tmp_path, protocol):
     table = launch.train(["experiment=stacking", f"protocol={protocol}"], albums, tmp_path / "run")[0]["table"]
-    assert len(table) == 4 and all(0.1 < row["accuracy"] <= 1 for row in table)
+    *others, frame_wise = (row["accuracy"] for row in table)
+    assert len(others) == 3 and 0 < max(others) < frame_wise <= 1  # Only those folds let the tree memorise a song.
 
 
 def test_one_command_fine_tunes_the_shipped_recogniser(albums, tmp_path):
