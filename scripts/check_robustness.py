@@ -1,0 +1,58 @@
+"""The default recogniser's majmin score on labelled audio that is out of tune, quiet, compressed or out of phase.
+
+python scripts/check_robustness.py SET...
+"""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+import chordnet
+from chordnet.corpora import recordings
+from chordnet.display import terminal
+from chordnet.evaluation import chords
+from chordnet.formats import audio
+from chordnet.theory.annotation import Annotation
+
+RATE = 44_100
+
+
+def from_file(content: bytes) -> Annotation:
+    with tempfile.NamedTemporaryFile() as file:
+        Path(file.name).write_bytes(content)
+        return chordnet.recognize(file.name)
+
+
+def detuned(sound: np.ndarray, cents: float) -> Annotation:
+    """Play the sound at another speed, and put the times back."""
+    speed = 2 ** (cents / 1200)
+    found = chordnet.recognize(sound, sample_rate=round(RATE * speed))
+    return Annotation(tuple(one._replace(start=one.start * speed, end=one.end * speed) for one in found))
+
+
+CHANGES = {
+    "as it is": lambda sound: detuned(sound, 0),
+    "40 cents sharp": lambda sound: detuned(sound, 40),
+    "40 cents flat": lambda sound: detuned(sound, -40),
+    "40 dB quieter, in 16 bits": lambda sound: from_file(audio.wav(sound / 100, RATE)),
+    "96 kbit/s MP3": lambda sound: from_file(audio.encode(sound, RATE, "mp3", "libmp3lame", 96_000)),
+    "opposite phase": lambda sound: chordnet.recognize(np.stack([sound, -sound]), sample_rate=RATE),
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("sets", type=Path, nargs="+")
+    rows = [{"audio": name} for name in CHANGES]
+    for folder in parser.parse_args().sets:
+        found = [(one, audio.read(one.path, RATE)) for one in recordings.find(folder)[0]]
+        for row, change in zip(rows, CHANGES.values()):
+            pairs = {one.name: (one.annotation, change(sound)) for one, sound in found}
+            row[folder.name] = 100 * chords.summarise(pairs)["majmin"]
+    print(terminal.table(rows))
+
+
+if __name__ == "__main__":
+    main()
