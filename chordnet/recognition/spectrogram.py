@@ -18,6 +18,7 @@ WINDOWS = (4096, 1536)
 LOWEST_NOTE, OCTAVES, BINS_PER_SEMITONE = 24, 7, 3
 BINS = 12 * OCTAVES * BINS_PER_SEMITONE
 _CHUNK, _TUNING_FRAMES, _LEVEL_REACH = 128, 160, 16
+_FLATTEST = -0.45  # Players tune above 440 Hz more often than below, so a quarter tone is taken to be sharp.
 
 
 def _power(samples: Tensor, centres: range, size: int) -> Float[Tensor, "frame frequency"]:
@@ -31,7 +32,7 @@ def _power(samples: Tensor, centres: range, size: int) -> Float[Tensor, "frame f
 
 
 def tuning(samples: Float[Tensor, "sample"]) -> Tensor:
-    """Return how far the recording is from A = 440 Hz, from -0.5 to 0.5 semitones, by its spectral peaks."""
+    """Return how far the recording is from A = 440 Hz, from -0.45 to 0.55 semitones, by its spectral peaks."""
     size, step = WINDOWS[0], max(HOP, len(samples) // _TUNING_FRAMES)
     first, last = round(100 * size / RATE), round(2000 * size / RATE)
     level = (_power(samples.detach(), range(0, len(samples), step), size)[:, first - 1 : last + 1] + 1e-20).log()
@@ -42,7 +43,8 @@ def tuning(samples: Float[Tensor, "sample"]) -> Tensor:
     is_peak = (here > before) & (here >= after)
     angle = 2 * math.pi * 12 * torch.log2(torch.where(is_peak, bins, 1) * RATE / size / 440)
     weight = ((here - here.max()) / 2).exp() * is_peak
-    return torch.atan2((weight * angle.sin()).sum(), (weight * angle.cos()).sum()) / (2 * math.pi)
+    turns = torch.atan2((weight * angle.sin()).sum(), (weight * angle.cos()).sum()) / (2 * math.pi)
+    return (turns - _FLATTEST) % 1 + _FLATTEST
 
 
 def _bands(size: int, detuning: Tensor) -> list[tuple[slice, Tensor]]:

@@ -55,7 +55,7 @@ def test_tuning_level_and_phase_do_not_matter(samples):
     assert sounds.heard(recognize(samples)) == EXPECTED
 
 
-@pytest.mark.parametrize("shift", [-0.45, -0.2, 0, 0.33])
+@pytest.mark.parametrize("shift", [-0.42, -0.2, 0, 0.33, 0.52])
 def test_tuning_is_estimated(shift):
     assert spectrogram.tuning(torch.from_numpy(sounds.cadence(spectrogram.RATE, shift=shift))).item() == pytest.approx(
         shift, abs=0.03
