@@ -99,11 +99,12 @@ def conform(samples: np.ndarray, old: int, new: int) -> np.ndarray:
     if samples.ndim not in (1, 2) or samples.dtype.kind not in "fiu" or not 1000 <= old <= 10**6:
         raise ChordnetError("give numbers as [sample], [channel, sample] or [sample, channel], at 1 kHz to 1 MHz")
     channels = np.atleast_2d(samples.T if samples.ndim == 2 and len(samples) > samples.shape[1] else samples)
-    scale = 1 if samples.dtype.kind == "f" else 2 ** (8 * samples.itemsize - 1)
     blocks = (
-        channels[:, at : at + _BLOCK].astype(np.float32) / scale - (samples.dtype.kind == "u")
+        channels[:, at : at + _BLOCK].astype(np.float32, copy=False)
         for at in range(0, channels.shape[1] if channels.size else 0, _BLOCK)
     )
+    if samples.dtype.kind != "f":
+        blocks = (block / 2 ** (8 * samples.itemsize - 1) - (samples.dtype.kind == "u") for block in blocks)
     return _joined(_resampled(blocks, int(old), new) if channels.size else [], new)
 
 

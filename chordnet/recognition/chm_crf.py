@@ -53,7 +53,7 @@ class ChmCrf(Crf, Recogniser):
     kind = "crf"
     vocabularies = labels.VOCABULARIES
     rate, hop = spectrogram.RATE, spectrogram.HOP
-    chunk_frames = 512
+    chunk_frames = 1024
 
     def __init__(self, parts: Sequence[Sequence[Sequence[int]]], size: int = 16, **context: Any) -> None:
         check_sizes(size=size)

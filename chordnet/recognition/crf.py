@@ -59,11 +59,11 @@ class Neighbours(nn.Module):
         self.distance, self.mix = distance, Mix(3 * width, width, gain=0.5)
 
     def forward(self, planes: Planes) -> Planes:
-        padded = functional.pad(planes, (self.distance, self.distance))
-        return (
-            planes
-            + self.mix(torch.cat([padded[..., : -2 * self.distance], planes, padded[..., 2 * self.distance :]])).relu()
-        )
+        """With the channels last in memory, a convolution takes half the time of stacking and multiplying."""
+        image = planes.flatten(1, 2).movedim(0, -1).contiguous()[None].movedim(-1, 1)
+        kernel = self.mix.weight.unflatten(1, (1, 3, -1)).movedim(-1, 1)
+        heard = functional.conv2d(image, kernel, self.mix.bias[:, 0], 1, (0, self.distance), (1, self.distance))
+        return (image + heard.relu_())[0].unflatten(1, planes.shape[1:3])
 
 
 @cache
