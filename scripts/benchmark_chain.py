@@ -50,7 +50,7 @@ def chordnet_jobs(start, transitions, emission) -> Jobs:
     def finished(function: Callable) -> Callable:
         return lambda: (function(*arguments), options.device != "cpu" and torch.accelerator.synchronize())[0]
 
-    e_step, viterbi = ((lambda *a: chain.expected_counts(*a).transition[0][0]), (lambda *a: chain.viterbi(*a).path))
+    e_step, viterbi = (lambda *a: chain.expected_counts(*a).transition[0][0]), (lambda *a: chain.viterbi(*a).path)
     return dict(zip(TASKS, map(finished, (chain.log_likelihood, chain.marginals, e_step, viterbi, chain.sample))))
 
 
@@ -162,7 +162,7 @@ def measure(job: Callable) -> tuple[np.ndarray, float, float]:
         answer = job()
         times.append(time.perf_counter() - start)
         peak = resident("VmHWM") - before if len(times) == 1 else peak
-    return (np.asarray(answer.cpu() if isinstance(answer, torch.Tensor) else answer), 1000 * min(times), peak / 1024)
+    return np.asarray(answer.cpu() if isinstance(answer, torch.Tensor) else answer), 1000 * min(times), peak / 1024
 
 
 def agrees(task: str, ours: np.ndarray, theirs: np.ndarray) -> bool:

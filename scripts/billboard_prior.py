@@ -68,7 +68,7 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("work", type=Path)
     options = parser.parse_args()
-    splits, run = (songs(options.data / "billboard"), Run(launch.compose(SETTINGS, output=options.work), options.work))
+    splits, run = songs(options.data / "billboard"), Run(launch.compose(SETTINGS, output=options.work), options.work)
     train, validation = ([song[0] for song in splits[name].values()] for name in ("train", "validation"))
     model = run.fit(RecognitionTask(Crf(2, 24, (1, 2, 4, 8)), train, validation, run.config))
     model.prior.learn(chordnet.load("pop"))

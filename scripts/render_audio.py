@@ -87,7 +87,7 @@ class Studio:
         self.sources, self.split, self.number = sources, split, number
         self.rng = np.random.default_rng([number, zlib.crc32(split.encode())])
         font = self.rng.choice(list(TRAINING_FONTS), p=list(TRAINING_FONTS.values()))
-        self.font, self.seconds = (FONTS / (HELD_OUT_FONT if split == "test" else font), 60 if split == "test" else 24)
+        self.font, self.seconds = FONTS / (HELD_OUT_FONT if split == "test" else font), 60 if split == "test" else 24
 
     def choice(self, options):
         return options[self.rng.integers(len(options))]
@@ -101,7 +101,7 @@ class Studio:
 
     def chart(self, beats: float, styles: dict[str, float], chart: Progression | None = None) -> tuple[list[Span], Key]:
         """Return a stretch of a chart in some key, in the recogniser's vocabulary, with changes on the beats."""
-        style, key = (self.rng.choice(list(styles), p=list(styles.values())), Key.of(int(self.rng.integers(12))))
+        style, key = self.rng.choice(list(styles), p=list(styles.values())), Key.of(int(self.rng.integers(12)))
         if style == "random":
             spans = clips.random_chords(key, beats, self.rng, list(labels.BASSES), 0.5)
             return [span._replace(chord=self.plain(self.inverted(span.chord, 0.3))) for span in spans], key
@@ -264,7 +264,7 @@ class Studio:
         notes, spans, at, guitar = [], [], 0.0, self.rng.random() < 0.4
         while at < self.seconds - 1:
             chord = Chord(int(self.rng.integers(-5, 7)), QUALITIES[self.choice([*labels.BASSES, *["maj", "min"] * 4])])
-            chord, length, bottom = (self.plain(chord), self.rng.uniform(0.6, 2.5), int(self.rng.integers(43, 70)))
+            chord, length, bottom = self.plain(chord), self.rng.uniform(0.6, 2.5), int(self.rng.integers(43, 70))
             close = [bottom + (7 * chord.root - bottom) % 12 + step for step in sorted(chord.intervals)]
             pitches = self.choice(players.guitar_shapes(chord)) if guitar else close
             notes += [Played(at + 0.015 * guitar * n, at + length, pitch, 90) for n, pitch in enumerate(pitches)]

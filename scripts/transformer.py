@@ -73,7 +73,7 @@ class Block(nn.Module):
 class Transformer(nn.Module):
     def __init__(self, width: int = 128, layers: int = 4, heads: int = 4, dropout: float = 0.1) -> None:
         super().__init__()
-        self.chord, self.root, self.family = (nn.Embedding(98, width), nn.Embedding(13, width), nn.Embedding(8, width))
+        self.chord, self.root, self.family = nn.Embedding(98, width), nn.Embedding(13, width), nn.Embedding(8, width)
         self.source, self.target = nn.Embedding(SLOTS + 1, width), nn.Embedding(SLOTS, width)
         self.tonic, self.final = nn.Embedding(12 * 3, width), nn.Embedding(2, width)
         for embedding in self.children():
@@ -98,7 +98,7 @@ class Transformer(nn.Module):
     @torch.no_grad()
     def sample(self, key: Tensor, final: Tensor) -> Tensor:
         layers, _, heads, size = self.cache_shape
-        cache, chords = (torch.empty(layers, 2, len(key), heads, SLOTS, size), [torch.full((len(key), 1), BEGIN)])
+        cache, chords = torch.empty(layers, 2, len(key), heads, SLOTS, size), [torch.full((len(key), 1), BEGIN)]
         for slot in range(SLOTS):
             logits = self(chords[-1], ORDERS[-1][: slot + 1], key, final, cache)[:, 0]
             chords.append((logits.softmax(-1).cumsum(-1)[:, :-1] < torch.rand(len(key), 1)).sum(-1, keepdim=True))

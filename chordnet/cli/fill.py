@@ -29,7 +29,7 @@ def run(options: argparse.Namespace) -> None:
         return common.emit(options, api.fill(chart, model, options.n, seed=options.seed, **asked), options.chart)
     if options.output:
         raise ChordnetError("--top lists chords, and has no progression to write with -o")
-    found, key = (api.likeliest(chart, model, options.top, **asked), str(api.Key.parse(options.key or chart.tonality)))
+    found, key = api.likeliest(chart, model, options.top, **asked), str(api.Key.parse(options.key or chart.tonality))
     slots = [
         one._asdict() | {"candidates": [common.named(c) | {"probability": p} for c, p in one.candidates]}
         for one in found

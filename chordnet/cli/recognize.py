@@ -56,7 +56,7 @@ def run(options: argparse.Namespace) -> int:
     from chordnet.display.progress import progress
     from chordnet.formats import lab
 
-    inputs, model, failed, results = (_inputs(options.files), transcribing.recogniser(common.load(options)), 0, [])
+    inputs, model, failed, results = _inputs(options.files), transcribing.recogniser(common.load(options)), 0, []
     if options.format in ("midi", "html") and not options.output:
         raise ChordnetError(f"--format {options.format} needs a folder to write to; add -o DIR")
     for source in progress(list(inputs), "Recognising"):

@@ -29,7 +29,7 @@ def read(path: str | Path) -> Corpus:
     for name, content in sorted((name, content()) for name, content in found):
         try:
             text = decode(content)
-            artist, (progression,) = (billboard.headers(text).get("artist", ""), billboard.read(text, home_key=True))
+            artist, (progression,) = billboard.headers(text).get("artist", ""), billboard.read(text, home_key=True)
         except ChordnetError as error:
             skipped.append(Skipped(name, str(error)))
             continue

@@ -92,7 +92,7 @@ def confusion(seconds: np.ndarray, names: Sequence[str]) -> Figure:
 def parts(chm: "Chm", activations: Sequence[np.ndarray], seconds: float) -> Figure:
     """Draw each layer's parts as the partials that they are made of, beside their activations [time, part, bin]."""
     figure = Figure((13, 3 * len(activations)), layout="constrained")
-    grid, per_semitone = (figure.subplots(len(activations), 2, width_ratios=[1, 2]), chm.bins_per_octave / 12)
+    grid, per_semitone = figure.subplots(len(activations), 2, width_ratios=[1, 2]), chm.bins_per_octave / 12
     grid[0, 0].axis("off")
     titles = ["A0", *(f"Lr{depth}, strongest part" for depth in range(len(activations) - 1))]
     for axes, title, picture in zip(grid[:, 1], titles, (layer.max(1) for layer in activations)):

@@ -104,7 +104,7 @@ class _Tune:
 
     def broken(self, arrows: str) -> None:
         """``a>b`` dots the first note and halves the second."""
-        (length, first), change = (self.last, (1 - Fraction(1, 2 ** len(arrows))) * (1 if arrows[0] == ">" else -1))
+        (length, first), change = self.last, (1 - Fraction(1, 2 ** len(arrows))) * (1 if arrows[0] == ">" else -1)
         self.measure.beats += length * change if self.measure.beats >= length else 0
         self.measure.notes[first:] = [
             note._replace(end=float(self.measure.beats)) for note in self.measure.notes[first:]
@@ -189,7 +189,7 @@ def read(text: str) -> list[Progression]:
 
 def write(progression: Progression) -> str:
     """Write chord symbols over rests."""
-    key, metre, bars = (str(progression.tonality).replace(" major", "").replace(" minor", "m"), progression.metre, [])
+    key, metre, bars = str(progression.tonality).replace(" major", "").replace(" minor", "m"), progression.metre, []
     for number, bar in enumerate(progression.bars):
         own = progression.metre.fitted(bar_beats(bar)) if number else metre
         bars.append(

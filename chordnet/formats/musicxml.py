@@ -73,7 +73,7 @@ def _pitch(element: Element, prefix: str) -> int:
 
 def _changed(degrees: frozenset[str], degree: Element) -> frozenset[str]:
     number, alter = int(_number(degree, "degree-value")), int(_number(degree, "degree-alter"))
-    action, same = ((degree.findtext("degree-type") or "").strip(), {d for d in degrees if degree_number(d) == number})
+    action, same = (degree.findtext("degree-type") or "").strip(), {d for d in degrees if degree_number(d) == number}
     # An added seventh is measured from the dominant's, though some programs flatten it again. An altered degree
     # is measured from the chord's own, though some programs repeat a flat that the kind already has.
     steps = max(-1, alter - 1) if number == 7 else alter
@@ -272,8 +272,8 @@ def write(progression: Progression) -> str:
     root, key = Element("score-partwise", version="4.0"), progression.tonality
     _add(root, "work", work_title=re.sub(r"[\x00-\x1f]", " ", progression.title))
     _add(SubElement(root, "part-list"), "score-part", part_name="Chords").set("id", "P1")
-    part, divisions = (SubElement(root, "part", id="P1"), lcm(*(held.beats.denominator for held in progression.chords)))
-    metre, has_pickup = (None, bar_beats(progression.bars[0]) < progression.metre.beats and len(progression.bars) > 1)
+    part, divisions = SubElement(root, "part", id="P1"), lcm(*(held.beats.denominator for held in progression.chords))
+    metre, has_pickup = None, bar_beats(progression.bars[0]) < progression.metre.beats and len(progression.bars) > 1
     for index, bar in enumerate(progression.bars):
         is_pickup = has_pickup and not index
         measure = SubElement(

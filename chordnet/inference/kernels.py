@@ -283,7 +283,7 @@ def _smooth_tile(chain: Any, first: int, rows: int, weights: Array, unsafe: Arra
             _step(False, dense, ahead(ratios, now + stride), table, pulled, (rows, states, width))
         for row in range(rows):
             message, ratio = ahead(filtered, now + row * width), ahead(ratios, now + row * width)
-            marginal, to = (ahead(pulled, row * width), ahead(address(out), ((first + row) * time + slot) * states))
+            marginal, to = ahead(pulled, row * width), ahead(address(out), ((first + row) * time + slot) * states)
             if slot >= lengths[first + row] or unsafe[first + row]:
                 _clear(message, width)
                 _clear(ratio, width)

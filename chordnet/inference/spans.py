@@ -17,6 +17,7 @@ from chordnet.inference.semiring import SCALED, Semiring, floor, pick
 
 # Given columns, and their z, h_in and h_out as [draw, batch, column], choose every state inside them.
 Trace = Callable[[np.ndarray, Tensor, Tensor, Tensor], None]
+LEFT, RIGHT = 2, 3  # The axes of h_in and h_out.
 
 
 @dataclass
@@ -108,3 +109,26 @@ class Recursion:
 
         unsafe = spans.unsafe[span] | self._underflowed(values)
         return Spans(values, spans.log_scale[span], unsafe, ids, spans.last_slots, trace)
+
+    def under(self, spine: Spans, side: int, children: list[Spans], node: np.ndarray) -> Spans:
+        """Lengthen a spine by a node, given its children from left to right, without making the node's matrix.
+
+        ``side`` is the spine's axis of one value, LEFT or RIGHT. On the way, that axis carries the parent's state.
+        """
+
+        def replaced(ends: tuple[Tensor, ...], state: Tensor) -> tuple[Tensor, Tensor]:
+            return (state, ends[1]) if side == LEFT else (ends[0], state)
+
+        def from_wide(columns: np.ndarray, _: Tensor, *ends: Tensor) -> None:
+            spine.trace(columns, ends[side - LEFT], *replaced(ends, 0 * ends[0]))
+
+        values = spine.values.transpose(1, side).expand(-1, spine.values.shape[1], -1, -1)
+        wide = replace(spine, values=values, trace=from_wide)
+        for child in children if side == LEFT else reversed(children):
+            wide = self.join(wide, child) if side == LEFT else self.join(child, wide)
+        mixed = self.mix(wide, node)
+        return replace(
+            mixed,
+            values=mixed.values.diagonal(0, 1, side).mT.unsqueeze(side),
+            trace=lambda columns, z, *ends: mixed.trace(columns, z, *replaced(ends, z)),
+        )

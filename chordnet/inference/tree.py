@@ -11,6 +11,7 @@ exist, and have marginals of 0 and states of -1, as do all the nodes of an impos
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -31,7 +32,7 @@ from chordnet.inference.exactness import (
     working_type,
 )
 from chordnet.inference.semiring import LOG, MAX, SCALED, Semiring, finite
-from chordnet.inference.spans import Recursion, Spans
+from chordnet.inference.spans import LEFT, RIGHT, Recursion, Spans
 
 Lengths = Int[Tensor, "batch"] | Sequence[int] | None
 _CHUNK_ELEMENTS = 1 << 25
@@ -198,18 +199,25 @@ def _inside(
     end = leaves(ring.lift(torch.zeros_like(transitions[:1, :, :, :1])), 0 * symbols[:, :1], slots[-1:])
     right = recursion.join(leaves(transitions, transition_ids[:, -1:], slots[-1:]), end)
     roots, *levels = shape.levels
+    unjoined: list[Spans] = []
     for depth, children in reversed(list(enumerate(shape.branching))):
         nodes = levels[depth]
         left, right = recursion.mix(left, nodes[:1]), recursion.mix(right, nodes[-1:])
-        inner = recursion.mix(inner, nodes[1:-1])
-        if depth:
-            for child in range(children - 1):
-                left = recursion.join(left, inner[child : child + 1])
-                right = recursion.join(inner[len(nodes) - 3 - child : len(nodes) - 2 - child], right)
-            between = inner[children - 1 : len(nodes) - 1 - children]
-            inner = between[::children]
-            for child in range(1, children):
-                inner = recursion.join(inner, between[child::children])
+        inner = inner[:0] if unjoined else recursion.mix(inner, nodes[1:-1])
+        for child in range(children - 1 if depth else 0):
+            first, last = slice(child, child + 1), slice(len(nodes) - 3 - child, len(nodes) - 2 - child)
+            if unjoined:
+                left = recursion.under(left, LEFT, [own[first] for own in unjoined], nodes[1:-1][first])
+                right = recursion.under(right, RIGHT, [own[last] for own in unjoined], nodes[1:-1][last])
+            else:
+                left, right = recursion.join(left, inner[first]), recursion.join(inner[last], right)
+        if depth and not unjoined:
+            siblings = [inner[children - 1 + child : len(nodes) - 1 - children : children] for child in range(children)]
+            # Under two spines, every node of depth 2 lies against one of them. These spans are the least often shared.
+            if depth == 2 and len(levels[0]) == 2 and branches.shape[-1] <= evidence.shape[-1]:
+                unjoined = siblings
+            else:
+                inner = reduce(recursion.join, siblings)
     # The roots need no matrices: one vector passes under their children, from right to left.
     for child in reversed(range(len(levels[0]) - 1)):
         tree, place = divmod(child + 1, shape.branching[0])

@@ -97,7 +97,7 @@ class MetricalTree(ProgressionModel):
     @classmethod
     def together(cls, models: Sequence[Self], rows: Sequence[Encoded]) -> list[Tensor]:
         time, sizes = max(own.ids.shape[1] for own in rows), [len(own) for own in rows]
-        trees, evidence = ([model.tree(time) for model in models], [m.evidence(own) for m, own in zip(models, rows)])
+        trees, evidence = [model.tree(time) for model in models], [m.evidence(own) for m, own in zip(models, rows)]
         member, first = np.repeat(np.arange(len(models)), sizes)[:, None], trees[0]
         stacked = Tree(
             first.shape,

@@ -52,7 +52,7 @@ class ConstantQ(nn.Module):
         halves = ((quality * rate / hertz).clamp_max(window_seconds * rate) / 2).floor()[:, None]
         offsets = torch.arange(-int(halves.max()), int(halves.max()) + 1)
         windows = (0.54 + 0.46 * torch.cos(math.pi * offsets / halves)) * (offsets.abs() <= halves)
-        windows, phases = (2 * windows / windows.sum(1, keepdim=True), 2 * math.pi * hertz[:, None] * offsets / rate)
+        windows, phases = 2 * windows / windows.sum(1, keepdim=True), 2 * math.pi * hertz[:, None] * offsets / rate
         self.ear = EarFilter(rate) if ear else nn.Identity()
         self.reach = len(offsets) // 2 + 512  # The samples each way that a frame depends on.
         self.transform = CQT1992v2(rate, self.hop, rate / 4, n_bins=1, pad_mode="constant", verbose=False)

@@ -77,7 +77,7 @@ class Decoder(nn.Module):
     def count(self, vectors: Float[Tensor, "batch time 12"], batch: Batch) -> list[Tensor]:
         """Return the total log-likelihood, the expected transitions, and each state's moments of (features, 1)."""
         arguments, heard = self._training_chain(vectors, batch)
-        counts, extended = (chain.expected_counts(*arguments), functional.pad(vectors, (0, 1), value=1).flatten(0, 1))
+        counts, extended = chain.expected_counts(*arguments), functional.pad(vectors, (0, 1), value=1).flatten(0, 1)
         with full_precision(vectors.device):
             moments = (counts.marginals * heard).flatten(0, 1).T @ (extended[:, :, None] * extended[:, None]).flatten(1)
         assert isinstance(counts.transition, Tensor)

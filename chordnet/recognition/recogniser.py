@@ -49,7 +49,7 @@ def to_annotation(
     decoded: Decoded, edges: Sequence[float] | np.ndarray, vocabulary: str, title: str = ""
 ) -> Annotation:
     """Join frames into segments. Frame i runs from ``edges[i]`` to ``edges[i + 1]``."""
-    known, (runs, counts) = (labels.chords(vocabulary), decoded.chords.cpu().unique_consecutive(return_counts=True))
+    known, (runs, counts) = labels.chords(vocabulary), decoded.chords.cpu().unique_consecutive(return_counts=True)
     stops = counts.cumsum(0).numpy()
     starts = stops - counts.numpy()
     confidence = (
@@ -116,7 +116,7 @@ class Recogniser(nn.Module, ABC):
     @torch.no_grad()
     def recognize(self, audio: Audio, sample_rate: int | None = None, vocabulary: str | None = None) -> Annotation:
         """Return the chords in a file, or in samples at ``sample_rate``."""
-        samples, title = (self.listen(audio, sample_rate), Path(audio).stem if isinstance(audio, str | Path) else "")
+        samples, title = self.listen(audio, sample_rate), Path(audio).stem if isinstance(audio, str | Path) else ""
         return self.annotate(self.features(samples), len(samples) / self.rate, vocabulary, title)
 
 

@@ -147,7 +147,7 @@ def accompany(spans: Sequence[Span], rng: Generator, guitar: bool) -> list[Playe
             style = rng.choice(["strum", "comp", "stride", "arpeggio", "held"], p=[0.3, 0.2, 0.2, 0.22, 0.08])
             density = {"arpeggio": 1.2, "held": 0.05, "comp": 0.3}.get(style, rng.uniform(0.4, 0.9))
             pattern = _rhythm(rng, rng.choice([0.5, 0.5, 0.5, 1, 0.25, 1 / 3]), density)
-            gate, spread = (rng.choice([0.35, 0.7, 1, 1, 1]), rng.uniform(0.005, 0.04) * (guitar or rng.random() < 0.2))
+            gate, spread = rng.choice([0.35, 0.7, 1, 1, 1]), rng.uniform(0.005, 0.04) * (guitar or rng.random() < 0.2)
         chord = voice(span.chord)
         onsets = [at for bar in range(int(span.start // 4), int(span.end // 4) + 1) for at in np.add(pattern, 4 * bar)]
         early = 0.5 * (style == "comp" and rng.random() < 0.25)
@@ -180,7 +180,7 @@ def _scale(chord: Chord, scale: Sequence[int]) -> list[int]:
 
 
 def bass_line(spans: Sequence[Span], scale: Sequence[int], rng: Generator) -> list[Played]:
-    notes, low, step, wander = ([], int(rng.integers(28, 34)), rng.choice([0.5, 1, 1, 2, 4]), rng.uniform(0, 0.8))
+    notes, low, step, wander = [], int(rng.integers(28, 34)), rng.choice([0.5, 1, 1, 2, 4]), rng.uniform(0, 0.8)
     for span in (span for span in spans if span.chord):
         for at in np.arange(span.start, span.end - 0.01, step).tolist():
             choices = _scale(span.chord, scale) if rng.random() < 0.3 else sorted(span.chord.pitch_classes)

@@ -76,7 +76,7 @@ def sing(notes: list[Played], seconds: float, rate: int, rng: np.random.Generato
     from scipy.ndimage import gaussian_filter1d
 
     frames, samples = int(seconds * 200) + 2, int(seconds * rate)
-    pitch, level, age = (np.full(frames, float(notes[0].pitch if notes else 60)), np.zeros(frames), np.zeros(frames))
+    pitch, level, age = np.full(frames, float(notes[0].pitch if notes else 60)), np.zeros(frames), np.zeros(frames)
     formants = np.tile([500.0, 1500, 2700], (frames, 1))
     for note in notes:
         start, end = max(0, int(note.start * 200)), max(0, int(note.end * 200))

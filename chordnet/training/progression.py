@@ -85,7 +85,7 @@ def main(run: Run) -> dict[str, Any]:
         if config.start_from
         else tunes.build(plain(config.model), tunes.vocabulary(excerpts))
     )
-    train, validation = (model.vocabulary.encode(excerpts), model.vocabulary.encode(tunes.excerpts(tunes.validation)))
+    train, validation = model.vocabulary.encode(excerpts), model.vocabulary.encode(tunes.excerpts(tunes.validation))
     minor = torch.tensor([tune.progression.tonality.minor for tune in tunes.train for _ in tunes.excerpts_of(tune)])
     say(f"{len(tunes.train)} tunes to train on, {len(tunes.validation)} held out, {len(model.vocabulary)} chords")
     best = run.fit(

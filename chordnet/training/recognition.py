@@ -40,7 +40,7 @@ class RecognitionTask(Task):
     """An example is an excerpt of up to ``data.frames`` frames. With ``data.shuffle`` it starts anywhere."""
 
     def __init__(self, model: Any, train: Sequence[Track], validation: Sequence[Track], config: DictConfig) -> None:
-        self.frames, self.equaliser, self.shuffle = (config.data.frames, config.data.equaliser, config.data.shuffle)
+        self.frames, self.equaliser, self.shuffle = config.data.frames, config.data.equaliser, config.data.shuffle
         self.excerpts = [(one, start) for one in train for start in range(0, len(one.labels), self.frames)]
         super().__init__(model, len(self.excerpts), config)
         self.held_out = [

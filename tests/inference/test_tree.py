@@ -101,7 +101,7 @@ def test_everything_equals_enumeration(shape, seed, spread, zeros, dtype):
     assert_close(tree.log_likelihood(model, symbols.log_table[symbols.ids], lengths), counts.log_likelihood, **close)
 
 
-@pytest.mark.parametrize("shape", [((2, 2, 2, 2, 2), 1), ((3, 2, 2, 2), 1), ((2, 2, 3), 3)], ids=str)
+@pytest.mark.parametrize("shape", [((2, 2, 2, 2, 2), 1), ((2, 3, 3), 1), ((3, 2, 2, 2), 1), ((2, 2, 3), 3)], ids=str)
 def test_real_sizes_match_pyagrum(shape):
     shape = tree.Shape(*shape)
     model, symbols, _ = random_tree(shape, 0, z=4, h=16, batch=1, dtype=torch.float32)
@@ -141,8 +141,17 @@ def test_sample_frequencies_match_the_exact_probabilities(shape):
     assert ((seen - expected).abs() <= 4.5 * expected.sqrt() + 3).all()
 
 
-def test_deep_best_paths_score_as_claimed_and_beat_every_draw():
-    model, symbols, _ = random_tree(tree.Shape((2, 3, 2, 2), 2), 0, z=3, h=4, batch=1)
+@pytest.mark.parametrize("branching", [(2, 2, 2), (2, 3, 3, 2)], ids=str)
+def test_deep_draws_of_ragged_rows_follow_the_marginals(branching):
+    arguments = random_tree(tree.Shape(branching), 4, z=3, h=4, batch=4)
+    for states, wanted in zip(tree.sample(*arguments, draws=4000), tree.marginals(*arguments)):
+        shares = (states[..., None] == torch.arange(wanted.shape[-1])).double().mean(1)
+        assert_close(shares, wanted, atol=0.04, rtol=0)
+
+
+@pytest.mark.parametrize("trees", [1, 2])
+def test_deep_best_paths_score_as_claimed_and_beat_every_draw(trees):
+    model, symbols, _ = random_tree(tree.Shape((2, 3, 2, 2), trees), 0, z=3, h=4, batch=1)
     evidence, best, drawn = (
         symbols.log_table[symbols.ids[0]],
         tree.viterbi(model, symbols),

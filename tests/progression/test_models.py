@@ -63,7 +63,7 @@ def test_marginals_and_samples_match_enumeration(model):
     assert_close(model.marginals(weights)[0, 1:3], torch.stack([exact.sum(1), exact.sum(0)]))
     assert_close(model.log_evidence(weights), model.log_prob([["Dm7", None, None, "Cmaj7"]]))
     drawn = model.draw(weights, 20_000)[0]
-    seen, expected = ((drawn[:, 1] * len(exact) + drawn[:, 2]).bincount(minlength=len(pairs)), 20_000 * exact.flatten())
+    seen, expected = (drawn[:, 1] * len(exact) + drawn[:, 2]).bincount(minlength=len(pairs)), 20_000 * exact.flatten()
     assert ((seen - expected).abs() <= 4.5 * expected.sqrt() + 3).all()
     assert {str(model.vocabulary[index]) for index in drawn[:, 0]} == {"Dm7"}
 
