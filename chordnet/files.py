@@ -2,8 +2,6 @@
 
 import os
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from chordnet.errors import ChordnetError
@@ -17,22 +15,15 @@ def decode(content: bytes) -> str:
         raise ChordnetError("not UTF-8 text; save it as UTF-8") from error
 
 
-@contextmanager
-def atomic(path: Path) -> Iterator[Path]:
-    """Yield a scratch path that replaces ``path`` only once the block has succeeded."""
+def write(path: Path, content: bytes | str) -> None:
+    """Write a whole file, or leave what was there."""
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{uuid.uuid4().hex}{path.suffix}")
     try:
-        yield scratch
+        scratch.write_bytes(content.encode() if isinstance(content, str) else content)
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
-
-
-def write(path: Path, content: bytes | str) -> None:
-    """Write a whole file, or leave what was there."""
-    with atomic(path) as scratch:
-        scratch.write_bytes(content.encode() if isinstance(content, str) else content)
 
 
 def cache_folder() -> Path:

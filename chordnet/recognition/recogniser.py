@@ -34,15 +34,14 @@ def silent(level: Float[Tensor, "*batch time"]) -> Bool[Tensor, "*batch time"]:
 
 def in_chunks(function: Callable[[Tensor], Tensor], signal: Tensor, step: int, frames: int, margin: int) -> Tensor:
     """Apply a function that gives one frame per ``step`` of the first axis, and looks ``margin`` frames each way."""
-    total, parts = -(-len(signal) // step), []
+    total, whole = -(-len(signal) // step), signal[:0]
     for first in range(0, total, frames):
-        begin = max(0, first - margin)
-        parts.append(
-            function(signal[begin * step : (first + frames + margin) * step])[first - begin :][
-                : min(frames, total - first)
-            ]
-        )
-    return torch.cat(parts)
+        begin, stop = max(0, first - margin), min(total, first + frames)
+        part = function(signal[begin * step : (first + frames + margin) * step])[first - begin : stop - begin]
+        # A list of small results would lie among the large temporaries, and keep their memory from being reused.
+        whole = whole if first else part.new_empty(total, *part.shape[1:])
+        whole[first:stop] = part
+    return whole
 
 
 def to_annotation(

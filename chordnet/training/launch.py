@@ -53,15 +53,16 @@ def _plain_errors() -> Iterator[None]:
         raise ChordnetError(
             f"bad configuration: {lines[0]}" + (f" (choose from {', '.join(choices)})" if choices else "")
         ) from error
-    finally:
-        GlobalHydra.instance().clear()
 
 
 def compose(overrides: Sequence[str] = (), data: str | Path | None = None, output: str | Path = "runs") -> DictConfig:
     """Return the configuration that ``train`` would run."""
-    with _plain_errors():
-        config = _hydra(data, output).compose_config("config", list(overrides), RunMode.RUN)
-        return OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
+    try:
+        with _plain_errors():
+            config = _hydra(data, output).compose_config("config", list(overrides), RunMode.RUN)
+    finally:
+        GlobalHydra.instance().clear()
+    return OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
 
 
 def describe(overrides: Sequence[str], data: str | None) -> str:
@@ -69,13 +70,13 @@ def describe(overrides: Sequence[str], data: str | None) -> str:
         return OmegaConf.to_yaml(compose(overrides, data), resolve=True)
 
 
-def _run(hydra: Hydra, overrides: list[str], folder: Path, multirun: bool) -> list[dict[str, Any]]:
+def _run(hydra: Hydra, overrides: list[str], folder: Path, multirun: bool) -> list[Any]:
     if not multirun:
-        return [hydra.run("config", _job, overrides).return_value]
+        return [hydra.run("config", _outcome, overrides).return_value]
     asked = hydra.compose_config("config", overrides, RunMode.MULTIRUN)
     if any(folder.glob("*/metrics.json")) and not (asked.resume or asked.overwrite):
         raise ChordnetError(f"{folder} already holds a sweep; choose another -o, or add resume=true or overwrite=true")
-    return [job.return_value for batch in hydra.multirun("config", _job, overrides) for job in batch]
+    return [job.return_value for batch in hydra.multirun("config", _outcome, overrides) for job in batch]
 
 
 def _job(config: DictConfig) -> dict[str, Any]:
@@ -87,6 +88,15 @@ def _job(config: DictConfig) -> dict[str, Any]:
     task = import_module(f"chordnet.training.{_TASKS.get(config.task, default)}")
     run = Run(config, Path(HydraConfig.get().runtime.output_dir))
     return run.finish(task.main(run))
+
+
+def _outcome(config: DictConfig) -> dict[str, Any] | Exception:
+    """Hand a user's error back as a value, because Hydra adds a line of its own to any that is raised."""
+    try:
+        with _plain_errors():
+            return _job(config)
+    except (ChordnetError, OSError) as error:
+        return error
 
 
 def _fresh_folder() -> Path:
@@ -117,10 +127,13 @@ def train(
     os.environ[_INHERITED_OUTPUT], existed = str(folder), folder.exists()
     try:
         with _plain_errors():
-            return _run(
-                _hydra(data, folder, start_from), [*_fine_tuning(start_from, overrides), *overrides], folder, multirun
-            )
+            overrides = [*_fine_tuning(start_from, overrides), *overrides]
+            outcomes = _run(_hydra(data, folder, start_from), overrides, folder, multirun)
+        for error in (outcome for outcome in outcomes if isinstance(outcome, Exception)):
+            raise error
+        return outcomes
     finally:
+        GlobalHydra.instance().clear()
         os.environ.pop(_INHERITED_OUTPUT, None)
         if not existed and folder.is_dir() and not any(folder.iterdir()):
             folder.rmdir()

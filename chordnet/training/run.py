@@ -1,5 +1,6 @@
 """One job's folder: claiming it, fitting in it resumably, and what is left there."""
 
+import io
 import json
 import logging
 import shutil
@@ -58,8 +59,8 @@ def _flat(node: Any, name: str = "") -> dict[str, Any]:
 
 class _AtomicIO(TorchCheckpointIO):
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
-        with files.atomic(Path(path)) as scratch, scratch.open("wb") as stream:
-            torch.save(checkpoint, stream)
+        torch.save(checkpoint, buffer := io.BytesIO())  # Written directly, a full disk would be a RuntimeError.
+        files.write(Path(path), buffer.getvalue())
 
 
 class _Keeper(Checkpoint):

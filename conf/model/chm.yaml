@@ -1,3 +1,3 @@
 # @package _global_
 defaults: [chroma, _self_]
-model: {streams: [chm], layers: [5, 4]}
+model: {streams: [chm], layers: [8, 8]}

@@ -172,7 +172,7 @@ def test_evaluating_a_recogniser_and_label_files(run, song, tmp_path):
 def test_bad_input_gets_one_line(run, tmp_path, arguments):
     err = run(*arguments.split(), status=2 if arguments in ("sample -n x", "nonsense") else 1)
     assert [line for line in err.splitlines() if line.startswith("chordnet")] == err.splitlines()[-1:]
-    assert not list(tmp_path.rglob("*.ckpt"))
+    assert "Error" not in err and not list(tmp_path.rglob("*.ckpt"))
 
 
 DRIVER = """<script>

@@ -123,7 +123,7 @@ def test_a_full_disk_leaves_a_checkpoint_that_loads_and_resumes(tmp_path, monkey
 
     def failing(path, content):
         written.append(path)
-        if len(written) > 4:
+        if len(written) > 6:
             write_bytes(path, content[:100])
             raise OSError(errno.ENOSPC, "No space left on device")
         return write_bytes(path, content)
