@@ -110,18 +110,24 @@ Semiring = Log
 LOG, MAX, SCALED = Log(), Max(), Scaled()
 
 
-def pick(log_weight: Tensor, uniform: Tensor | None) -> Tensor:
-    """Choose along the last axis: by the inverse distribution function at ``uniform``, or else the best."""
-    return log_weight.argmax(-1) if uniform is None else pick_and_rest(log_weight, uniform)[0]
-
-
-def pick_and_rest(log_weight: Tensor, uniform: Tensor) -> tuple[Tensor, Tensor]:
-    """Also return how far through the chosen state's share ``uniform`` fell, which is uniform in its turn."""
+def _inverted(log_weight: Tensor, uniform: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Return the state at which the running sum of the weights passes a target, that sum, and the target."""
     running = (log_weight - finite(log_weight.amax(-1, keepdim=True))).exp().cumsum(-1)
     total = running[..., -1:]
     # A draw that rounds up to the total must stay off the impossible states at the end.
     target = torch.minimum(uniform.unsqueeze(-1) * total, total.nextafter(-total.new_ones(())))
     running = running.expand(*target.shape[:-1], -1).contiguous()
     chosen = torch.searchsorted(running, target.contiguous(), right=True).clamp_max(running.shape[-1] - 1)
+    return chosen, running, target
+
+
+def pick(log_weight: Tensor, uniform: Tensor | None) -> Tensor:
+    """Choose along the last axis: by the inverse distribution function at ``uniform``, or else the best."""
+    return log_weight.argmax(-1) if uniform is None else _inverted(log_weight, uniform)[0][..., 0]
+
+
+def pick_and_rest(log_weight: Tensor, uniform: Tensor) -> tuple[Tensor, Tensor]:
+    """Also return how far through the chosen state's share ``uniform`` fell, which is uniform in its turn."""
+    chosen, running, target = _inverted(log_weight, uniform)
     before = running.gather(-1, (chosen - 1).clamp_min(0)) * (chosen > 0)
     return chosen[..., 0], ((target - before) / (running.gather(-1, chosen) - before))[..., 0].nan_to_num()

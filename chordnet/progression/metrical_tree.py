@@ -55,6 +55,7 @@ class MetricalTree(ProgressionModel):
         self.settings |= {"tree_states": tree_states, "states": states, "bars": bars, "branching": list(self.branching)}
         self.settings |= {"tied": tied, "linked": linked, "prior": prior, "emission_prior": emission_prior}
         self.states, self.period = states, bars * self.slots_per_bar
+        self.usual_bars = 2 * bars if linked else bars
         self.periods = self.branching if tied else Shape(self.branching).widths[1:]
         self.root = random_table(tree_states, prior=prior)
         self.link = random_table(tree_states, tree_states, prior=prior) if linked else None

@@ -40,6 +40,7 @@ class ProgressionModel(nn.Module, ABC):
     kind: ClassVar[str]
     states: int
     period: int  # The slots after which the model's structure repeats.
+    usual_bars = 16  # The length of a sample, where none is asked for.
 
     def __init__(
         self,

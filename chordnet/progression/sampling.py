@@ -105,8 +105,7 @@ def sample(
         raise ChordnetError(f"{form!r} is not a form; write it in letters, like AABA")
     model = model.tempered(temperature).conditioned(key.minor, metre)
     per_bar, letters = model.slots_per_bar, (form or "A").upper()
-    usual = model.settings.get("bars", 16) * (2 if model.settings.get("linked") else 1)
-    bars = bars if bars is not None else 8 * len(form) if form else usual
+    bars = bars if bars is not None else 8 * len(form) if form else model.usual_bars
     check_size(bars, bars * per_bar, n)
     if bars % len(letters):
         raise ChordnetError(f"{bars} bars do not divide into the {len(letters)} sections of {letters}")

@@ -59,7 +59,7 @@ class Neighbours(nn.Module):
         self.distance, self.mix = distance, Mix(3 * width, width, gain=0.5)
 
     def forward(self, planes: Planes) -> Planes:
-        """With the channels last in memory, a convolution takes half the time of stacking and multiplying."""
+        """With the channels last in memory, a convolution is faster than stacking and multiplying."""
         image = planes.flatten(1, 2).movedim(0, -1).contiguous()[None].movedim(-1, 1)
         kernel = self.mix.weight.unflatten(1, (1, 3, -1)).movedim(-1, 1)
         heard = functional.conv2d(image, kernel, self.mix.bias[:, 0], 1, (0, self.distance), (1, self.distance))
@@ -158,11 +158,9 @@ class Crf(nn.Module):
         return (free - bound).sum() + frames
 
     def _pooled(self, probabilities: Tensor, vocabulary: str) -> Float[Tensor, "1 time state"]:
-        pooled, groups = (
-            probabilities.new_zeros(len(probabilities), len(labels.chords(vocabulary))),
-            _groups("full", vocabulary),
-        )
-        return pooled.index_add_(1, groups.to(pooled.device), probabilities).clamp_min_(1e-12).log_()[None]
+        pooled = probabilities.new_zeros(len(probabilities), len(labels.chords(vocabulary)))
+        groups = _groups("full", vocabulary).to(pooled.device)
+        return pooled.index_add_(1, groups, probabilities).clamp_min_(1e-12).log_()[None]
 
     def frame_probabilities(self, features: Tensor) -> Float[Tensor, "time chord"]:
         return in_chunks(lambda part: self(part[None])[0].exp(), features, 1, self.chunk_frames, self.reach)
@@ -184,8 +182,8 @@ class Crf(nn.Module):
         probabilities[quiet, -1] = 1
         coarse = "triads" if vocabulary == "full" else "majmin"
         handicaps = _handicaps(vocabulary).to(probabilities)
-        weights = handicaps.exp() if vocabulary == "full" else 1
-        start, plain, evidence = self._chain(self._pooled(probabilities * weights, coarse))
+        pooled = self._pooled(probabilities * handicaps.exp() if vocabulary == "full" else probabilities, coarse)
+        start, plain, evidence = self._chain(pooled)
         path = chain.viterbi(start, plain, evidence).path[0]
         key = self.prior.key(path, coarse) if self.prior.shares.max() > 1 else None
         if key and self.settings["prior_weight"]:

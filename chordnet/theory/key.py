@@ -90,7 +90,7 @@ _WEIGHTS = {
     "borrowed": (-2.8, -0.7, -0.1, -0.2),
     "foreign": (-3.2, -1.0, -0.3, -0.1),
 }
-_MOVES = {("dominant", "tonic"): 3.2, ("subdominant", "dominant"): 0.8}
+_MOVES = {("dominant", "tonic"): 3.2, ("subdominant", "dominant"): 0.8}  # The second is set, not fitted.
 _MINOR = -1.8
 
 

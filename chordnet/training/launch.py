@@ -30,7 +30,8 @@ def _literal(path: str | Path) -> str:
     return str(Path(path).expanduser().absolute()).replace("${", r"\${")
 
 
-def _hydra(data: str | Path | None, output: str | Path, start_from: str | None = None) -> Hydra:
+@contextmanager
+def _hydra(data: str | Path | None, output: str | Path, start_from: str | None = None) -> Iterator[Hydra]:
     """Paths join the configuration as a node, because the grammar of overrides cannot carry every path.
 
     This is what ``@hydra.main`` builds, without its taking over the command line and printing tracebacks.
@@ -40,7 +41,10 @@ def _hydra(data: str | Path | None, output: str | Path, start_from: str | None =
     arguments |= {"start_from": start_from.replace("${", r"\${")} if start_from else {}
     ConfigStore.instance().store("arguments", arguments, package="_global_")
     GlobalHydra.instance().clear()
-    return Hydra.create_main_hydra2("chordnet", create_config_search_path("pkg://chordnet.conf"))
+    try:
+        yield Hydra.create_main_hydra2("chordnet", create_config_search_path("pkg://chordnet.conf"))
+    finally:
+        GlobalHydra.instance().clear()
 
 
 @contextmanager
@@ -57,12 +61,9 @@ def _plain_errors() -> Iterator[None]:
 
 def compose(overrides: Sequence[str] = (), data: str | Path | None = None, output: str | Path = "runs") -> DictConfig:
     """Return the configuration that ``train`` would run."""
-    try:
-        with _plain_errors():
-            config = _hydra(data, output).compose_config("config", list(overrides), RunMode.RUN)
-    finally:
-        GlobalHydra.instance().clear()
-    return OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
+    with _plain_errors(), _hydra(data, output) as hydra:
+        config = hydra.compose_config("config", list(overrides), RunMode.RUN)
+        return OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
 
 
 def describe(overrides: Sequence[str], data: str | None) -> str:
@@ -126,14 +127,12 @@ def train(
     folder = Path(output or os.environ.get(_INHERITED_OUTPUT) or _fresh_folder()).absolute()
     os.environ[_INHERITED_OUTPUT], existed = str(folder), folder.exists()
     try:
-        with _plain_errors():
-            overrides = [*_fine_tuning(start_from, overrides), *overrides]
-            outcomes = _run(_hydra(data, folder, start_from), overrides, folder, multirun)
+        with _plain_errors(), _hydra(data, folder, start_from) as hydra:
+            outcomes = _run(hydra, [*_fine_tuning(start_from, overrides), *overrides], folder, multirun)
         for error in (outcome for outcome in outcomes if isinstance(outcome, Exception)):
             raise error
         return outcomes
     finally:
-        GlobalHydra.instance().clear()
         os.environ.pop(_INHERITED_OUTPUT, None)
         if not existed and folder.is_dir() and not any(folder.iterdir()):
             folder.rmdir()

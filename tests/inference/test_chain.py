@@ -215,10 +215,7 @@ def test_gradients_numerically(kind, zeros):
     assert torch.autograd.gradgradcheck(through(chain.log_likelihood), leaves, fast_mode=True)
 
 
-@pytest.mark.parametrize(("kind", "states", "time"), [*((kind, 3, 3) for kind in KINDS), (Dense, 20, 2)])
-def test_sample_frequencies_match_the_exact_probabilities(kind, states, time):
-    start, tables, schedule, emission, _ = random_chain(kind, 3, states, time, batch=1, dtype=torch.float32)
-    emission[0, 1, 0] = -INF
+def assert_draws_follow_enumeration(kind, start, tables, schedule, emission):
     paths, joint = enumerate_paths(start, full_matrices(kind, tables), schedule, emission[0])
     drawn = chain.sample(start, kind(*tables, schedule), emission, draws=20_000)[0]
     seen, expected = (drawn[:, None] == paths).all(-1).sum(0), 20_000 * joint / joint.sum()
@@ -226,16 +223,16 @@ def test_sample_frequencies_match_the_exact_probabilities(kind, states, time):
     assert ((seen - expected).abs() <= 4.5 * expected.sqrt() + 2).all()
 
 
+@pytest.mark.parametrize(("kind", "states", "time"), [*((kind, 3, 3) for kind in KINDS), (Dense, 20, 2)])
+def test_sample_frequencies_match_the_exact_probabilities(kind, states, time):
+    start, tables, schedule, emission, _ = random_chain(kind, 3, states, time, batch=1, dtype=torch.float32)
+    emission[0, 1, 0] = -INF
+    assert_draws_follow_enumeration(kind, start, tables, schedule, emission)
+
+
 def test_many_draws_choose_among_several_keys_exactly():
-    tables, start, emission = (
-        [torch.randn(1, 2, 2), torch.randn(1, 2, 2), torch.randn(1, 2, 4, 4)],
-        torch.randn(8),
-        torch.randn(1, 2, 8),
-    )
-    paths, joint = enumerate_paths(start, full_matrices(KeyShared, tables), [0], emission[0])
-    drawn = chain.sample(start, KeyShared(*tables), emission, draws=20_000)[0]
-    seen, expected = (drawn[:, None] == paths).all(-1).sum(0), 20_000 * joint / joint.sum()
-    assert ((seen - expected).abs() <= 4.5 * expected.sqrt() + 2).all()
+    tables = [torch.randn(1, 2, 2), torch.randn(1, 2, 2), torch.randn(1, 2, 4, 4)]
+    assert_draws_follow_enumeration(KeyShared, torch.randn(8), tables, [0], torch.randn(1, 2, 8))
 
 
 def test_autocast_and_low_precision_products_do_not_reach_the_recursion():

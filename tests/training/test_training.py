@@ -290,6 +290,7 @@ def test_the_stacking_experiment(albums, tmp_path, protocol):
     table = launch.train(["experiment=stacking", f"protocol={protocol}"], albums, tmp_path / "run")[0]["table"]
     *others, frame_wise = (row["accuracy"] for row in table)
     assert len(others) == 3 and 0 < max(others) < frame_wise <= 1  # Only those folds let the tree memorise a song.
+    assert all(hmm > 0.1 for hmm in others[:2])
 
 
 def test_one_command_fine_tunes_the_shipped_recogniser(albums, tmp_path):
