@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from backends import backend, interpreted, pytest_generate_tests, runs_on_card, triton_device  # noqa: F401
 from hypothesis import HealthCheck, settings
 
 settings.register_profile(
@@ -13,14 +14,19 @@ settings.register_profile(
 )
 settings.load_profile("quick")
 torch.set_num_threads(1)
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"  # Triton reads this as it is imported.
 
 DATA = Path(os.environ.get("CHORDNET_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
         if "data" in item.fixturenames:
             item.add_marker(pytest.mark.data)
+        if runs_on_card(item):
+            item.add_marker(pytest.mark.gpu)
         if item.get_closest_marker("gpu") and not torch.cuda.is_available():
             item.add_marker(pytest.mark.skip(reason="no CUDA device"))
 

@@ -1,45 +1,53 @@
 """Exact inference on a chain of hidden states.
 
-Every function takes ``log_start`` [state], ``log_transition`` and ``log_emission`` [batch, time, state], and
-optionally the ``lengths`` of the rows, past which the evidence is not read. ``log_transition[i, j]`` is
-log P(h[t + 1] = j | h[t] = i); it may also be [table, state, state], to take the tables in turn, or any of the
-structures in ``chordnet.inference.transitions``. An impossible row has log-likelihood -inf, marginals and
-gradients of 0, and paths of -1, as do the slots past a row's length.
+Every function takes ``log_start``, ``log_transition`` and ``log_emission`` [batch, time, state], and optionally the
+``lengths`` of the rows, past which the evidence is not read. ``log_start`` is [state] or [batch, state].
+``log_transition[i, j]`` is log P(h[t + 1] = j | h[t] = i). It may also be [table, state, state], to take the tables
+in turn; or [batch, time - 1 or 1, state, state], for each row and step; or any of the structures in ``transitions``.
+
+An impossible row has log-likelihood -inf, marginals and gradients of 0, and paths of -1, as do the slots past a row's
+length. A row that a NaN reaches has NaN for its numbers, and -1 for its best path.
 """
 
-import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
-from dataclasses import replace
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
-from chordnet.inference.exactness import Answer, differentiable, exactly, needs_gradient, uncompiled, widest
-from chordnet.inference.problem import Problem
-from chordnet.inference.scan import Scan
-from chordnet.inference.semiring import LOG, MAX, Semiring
-from chordnet.inference.sweep import Sweep
-from chordnet.inference.transitions import Dense, StayOrSwitch, Transitions
+from chordnet.errors import ChordnetError
+from chordnet.inference import best_paths as k_best
+from chordnet.inference import filtering, information, literal
+from chordnet.inference.backends import using
+from chordnet.inference.chain_inputs import Chain, Emission, Lengths, Start, Transition, as_transitions, checked
+from chordnet.inference.chain_operators import POSTERIOR, SAMPLE, VITERBI
+from chordnet.inference.filtering import Filtered
+from chordnet.inference.precision import uniform_numbers
+from chordnet.inference.registration import may_differentiate, needs_gradient
 
-Method = Literal["auto", "kernel", "loop", "scan"]
-Start = Float[Tensor, "state"]
-Transition = Float[Tensor, "*table state state"] | Transitions
-Emission = Float[Tensor, "batch time state"]
-Lengths = Int[Tensor, "batch"] | Sequence[int] | None
-
-_method: ContextVar[Method] = ContextVar("method", default="auto")
-_SCAN_ELEMENTS = 1 << 26
+__all__ = [
+    "BestPath",
+    "BestPaths",
+    "Counts",
+    "Filtered",
+    "best_paths",
+    "entropy",
+    "expected_counts",
+    "filter",
+    "kl_divergence",
+    "log_likelihood",
+    "marginals",
+    "sample",
+    "using",
+    "viterbi",
+]
 
 
 class Counts(NamedTuple):
-    """What an E-step needs. ``transition`` is shaped as the input was: a structure gives one tensor per table."""
+    """What an E-step needs. ``start`` and ``transition`` are shaped as the inputs; a structure gives a tuple."""
 
     log_likelihood: Float[Tensor, "batch"]
-    start: Float[Tensor, "state"]
+    start: Float[Tensor, "*batch state"]
     transition: Tensor | tuple[Tensor, ...]
     marginals: Float[Tensor, "batch time state"]
 
@@ -49,109 +57,111 @@ class BestPath(NamedTuple):
     score: Float[Tensor, "batch"]
 
 
-@contextmanager
-def using(method: Method) -> Iterator[None]:
-    """Override the automatic choice of how to sweep. The answers are the same, up to rounding."""
-    token = _method.set(method)
-    try:
-        yield
-    finally:
-        _method.reset(token)
+class BestPaths(NamedTuple):
+    paths: Int[Tensor, "batch k time"]
+    scores: Float[Tensor, "batch k"]
 
 
-def _solve(problem: Problem, ring: Semiring) -> Answer:
-    method, emission = _method.get(), problem.log_emission
-    compiled = method in ("auto", "kernel") and emission.is_cpu and type(emission) in (Tensor, torch.nn.Parameter)
-    if compiled and ring is not LOG and isinstance(problem.transitions, Dense | StayOrSwitch):
-        from chordnet.inference.native import Native  # Numba takes a third of a second to import.
-
-        return Native(problem, ring).solve()
-    if compiled and isinstance(problem.transitions, Dense):
-        from chordnet.inference.sparse import Sparse
-
-        with torch.no_grad():
-            return Sparse(problem).solve()
-    _, time, states = emission.shape
-    draws = 1 if problem.uniforms is None else problem.uniforms.shape[1]
-    scan_pays = time >= 64 and states <= 256 and emission.numel() * states * draws <= _SCAN_ELEMENTS
-    launch_bound = not emission.is_cpu and widest(emission.device) == torch.float64
-    scanned = method == "scan" or (method == "auto" and scan_pays and launch_bound)
-    with torch.no_grad():
-        return (Scan if scanned else Sweep)(problem, ring).solve()
-
-
-def _answer(problem: Problem) -> Answer:
-    return exactly(lambda rows, ring, dtype: _solve(problem.part(rows, dtype), ring), problem.log_emission)
-
-
-def _literal(problem: Problem, name: str) -> Tensor:
-    """Sweep in log space with ordinary autograd, which can differentiate anything, to any order."""
-    return Sweep(problem, LOG).solve().rows[name].to(problem.log_emission.dtype)
-
-
-def _count(problem: Problem, weights: Tensor | None) -> tuple[Tensor, list[Tensor]]:
-    answer = _answer(replace(problem, marginals=True, counts=True, weights=weights))
-    dtype, posterior = problem.log_emission.dtype, answer.rows["marginals"]
-    counts = (posterior[:, 0].sum(0), posterior, *answer.sums)
-    return answer.rows["score"].to(dtype), [count.to(dtype) for count in counts]
-
-
-@uncompiled
 def log_likelihood(
     log_start: Start, log_transition: Transition, log_emission: Emission, lengths: Lengths = None
 ) -> Float[Tensor, "batch"]:
     """Return log P(x) for each row. Its gradient is the expected counts. Takes O(time * state**2) if dense."""
-    problem = Problem.checked(log_start, log_transition, log_emission, lengths)
-    if needs_gradient(problem.tensors):
-        return differentiable(lambda w: _count(problem, w), lambda: _literal(problem, "score"), problem.tensors)
-    return _answer(problem).rows["score"].to(problem.log_emission.dtype)
+    chain = checked(log_start, log_transition, log_emission, lengths)
+    if not needs_gradient(chain.tensors) or torch.compiler.is_exporting():
+        return POSTERIOR(False, False, *chain)[0]
+    # The gradient is best found now, while the messages are at hand. Counts of shared tables are of use later only
+    # if the loss weighs every row alike. Nearly all do, but to find that out would stop a card.
+    counts = needs_gradient(chain.tables)
+    early = log_emission.is_cpu or not counts or len(chain.tables[0]) == len(log_emission)
+    return POSTERIOR(early, early and counts, *chain)[0]
 
 
-@uncompiled
 def marginals(
     log_start: Start, log_transition: Transition, log_emission: Emission, lengths: Lengths = None
 ) -> Float[Tensor, "batch time state"]:
-    """Return P(h[t] | x), as probabilities.
-
-    Where an input needs a gradient, this takes a slow path with O(time * state**2) memory; ``torch.no_grad``
-    avoids it.
-    """
-    problem = Problem.checked(log_start, log_transition, log_emission, lengths)
-    problem.marginals = True
-    if needs_gradient(problem.tensors):
-        return _literal(problem, "marginals")
-    return _answer(problem).rows["marginals"].to(problem.log_emission.dtype)
+    """Return P(h[t] | x), as probabilities. Their gradient takes two more passes, and O(time * state) memory."""
+    return POSTERIOR(True, False, *checked(log_start, log_transition, log_emission, lengths))[1]
 
 
-@uncompiled
 def expected_counts(
     log_start: Start, log_transition: Transition, log_emission: Emission, lengths: Lengths = None
 ) -> Counts:
-    """Return the E-step: how often each start and each transition is expected to be used, over the batch."""
-    score, (start, posterior, *tables) = _count(Problem.checked(log_start, log_transition, log_emission, lengths), None)
-    transition = tables[0].view(log_transition.shape) if isinstance(log_transition, Tensor) else tuple(tables)
-    return Counts(score, start, transition, posterior)
+    """Return the E-step: how often each start and each transition is expected to be used.
+
+    Counts are summed over the rows that share a start or a table.
+    """
+    transitions = as_transitions(log_transition)
+    score, posterior, *tables = POSTERIOR(True, True, *checked(log_start, transitions, log_emission, lengths))
+    start = posterior[:, 0].sum_to_size(log_start.shape)
+    if not transitions.count:
+        tables = [table[:, :0] for table in tables]
+    if isinstance(log_transition, Tensor):
+        return Counts(score, start, tables[0].reshape(log_transition.shape), posterior)
+    as_given = [table.reshape(given.shape) for table, given in zip(tables, transitions.tables)]
+    return Counts(score, start, tuple(as_given), posterior)
 
 
-@uncompiled
+def filter(
+    log_start: Start | Filtered, log_transition: Transition, log_emission: Emission, lengths: Lengths = None
+) -> Filtered:
+    """Return what is known of each slot's state from the evidence up to it.
+
+    To go on with the next chunk of evidence, pass the result as ``log_start``. A row then takes a step into each of
+    the chunk's slots, and may have a length of 0. Tables by position go on from where the row had got to; tables for
+    each row belong to the chunk, and so are [batch, time or 1, ...].
+    """
+    if isinstance(log_start, Filtered):
+        return filtering.resumed(log_start, as_transitions(log_transition), log_emission, lengths)
+    return filtering.started(checked(log_start, log_transition, log_emission, lengths))
+
+
+def entropy(
+    log_start: Start, log_transition: Transition, log_emission: Emission, lengths: Lengths = None
+) -> Float[Tensor, "batch"]:
+    """Return the entropy of P(h | x) over whole paths, in nats, and 0 for an impossible row."""
+    return information.entropy(checked(log_start, log_transition, log_emission, lengths))
+
+
+def kl_divergence(
+    p: tuple[Start, Transition, Emission], q: tuple[Start, Transition, Emission], lengths: Lengths = None
+) -> Float[Tensor, "batch"]:
+    """Return KL(p || q) between two posteriors over paths, each given as (log_start, log_transition, log_emission).
+
+    It is inf where q rules out a path that p allows, and 0 where p is impossible. The structures may differ.
+    """
+    return information.kl_divergence(checked(*p, lengths), checked(*q, lengths))
+
+
 def viterbi(log_start: Start, log_transition: Transition, log_emission: Emission, lengths: Lengths = None) -> BestPath:
     """Return the most probable path of each row, and its log P(h, x)."""
-    problem = Problem.checked(log_start, log_transition, log_emission, lengths)
-    found = _solve(problem, MAX).rows
-    path = found["paths"][:, 0]
-    score = _path_score(problem, path) if needs_gradient(problem.tensors) else found["score"]
-    return BestPath(path, score.to(problem.log_emission.dtype))
+    chain = checked(log_start, log_transition, log_emission, lengths)
+    if not may_differentiate(chain.tensors):
+        path, score = VITERBI(False, *chain)
+        return BestPath(path, score)
+    path, score = VITERBI(False, *chain.detached())
+    return BestPath(path, _differentiable_scores(chain, path[:, None], score[:, None])[:, 0])
 
 
-def _path_score(problem: Problem, path: Tensor) -> Tensor:
-    state, steps = path.clamp_min(0), torch.from_numpy(problem.transitions.steps(path.shape[1]))
-    moves = problem.transitions.dense()[steps.to(path.device), state[:, :-1], state[:, 1:]]
-    terms = torch.cat([problem.log_start[state[:, :1]], moves], 1)
-    terms = terms + problem.log_emission.gather(2, state[..., None])[..., 0]
-    return terms.masked_fill(path < 0, 0).sum(1, dtype=widest(path.device)).masked_fill(path[:, 0] < 0, -math.inf)
+def best_paths(
+    log_start: Start, log_transition: Transition, log_emission: Emission, lengths: Lengths = None, *, k: int = 5
+) -> BestPaths:
+    """Return each row's k most probable paths and their log P(h, x), best first. Takes k times as long as Viterbi.
+
+    Where a row has fewer, the rest are paths of -1 with scores of -inf.
+    """
+    if k < 1:
+        raise ChordnetError(f"ask for one or more paths, not {k}")
+    chain = checked(log_start, log_transition, log_emission, lengths)
+    paths, scores = k_best.best_paths(chain.detached(), k)
+    if may_differentiate(chain.tensors):
+        scores = _differentiable_scores(chain, paths, scores)
+    return BestPaths(paths, scores)
 
 
-@uncompiled
+def _differentiable_scores(chain: Chain, paths: Tensor, scores: Tensor) -> Tensor:
+    return literal.path_scores(chain, paths).where(~scores.isnan(), scores)
+
+
 def sample(
     log_start: Start,
     log_transition: Transition,
@@ -161,9 +171,9 @@ def sample(
     draws: int = 1,
     generator: torch.Generator | None = None,
 ) -> Int[Tensor, "batch draw time"]:
-    """Return paths drawn from P(h | x). A generator on the CPU serves tensors on any device."""
-    problem = Problem.checked(log_start, log_transition, log_emission, lengths)
+    """Return paths drawn from P(h | x). A generator on the CPU serves tensors on any device. NaN is an error."""
+    chain = checked(log_start, log_transition, log_emission, lengths)
+    if may_differentiate(chain.tensors):
+        chain = chain.detached()
     batch, time, _ = log_emission.shape
-    device = generator.device if generator else log_emission.device
-    problem.uniforms = torch.rand(batch, draws, time, generator=generator, device=device).to(problem.log_emission)
-    return _answer(problem).rows["paths"]
+    return SAMPLE(uniform_numbers((batch, draws, time), chain.log_emission, generator), *chain)[0]

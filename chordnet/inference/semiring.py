@@ -1,6 +1,7 @@
 """The three arithmetics that one recursion runs in: scaled probabilities, logarithms, and maxima."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -9,9 +10,9 @@ from torch import Tensor
 _LITERAL_ELEMENTS = 1 << 22
 
 
-def finite(log_weight: Tensor) -> Tensor:
-    """Return the values as constants, with 0 for -inf, so that they are safe to subtract."""
-    return log_weight.detach().nan_to_num(0.0, 0.0, 0.0)
+def peak(log_weight: Tensor, dim: int | tuple[int, ...]) -> Tensor:
+    """Return the maximum over axes, which are kept, as a constant to subtract. It is 0 for -inf, and NaN shows."""
+    return log_weight.detach().amax(dim, keepdim=True).nan_to_num(math.nan, math.nan, 0.0)
 
 
 def safe_log(weight: Tensor) -> Tensor:
@@ -29,6 +30,7 @@ class Log:
     """Sums of products, on logarithms. Exact for any input, and slow."""
 
     zero = -math.inf
+    one = 0.0
 
     def lift(self, log_weight: Tensor) -> Tensor:
         return log_weight
@@ -51,8 +53,14 @@ class Log:
 
     def sum(self, value: Tensor, dim: int) -> Tensor:
         """Sum over an axis, which is kept."""
-        top = finite(value.amax(dim, keepdim=True))
+        top = peak(value, dim)
         return safe_log((value - top).exp().sum(dim, keepdim=True)) + top
+
+    def signed_parts(self, values: Tensor, signed: bool) -> list[tuple[int, Tensor]]:
+        """Return plain numbers as signs and values of the ring. Logarithms take the negative ones apart."""
+        if not signed:
+            return [(1, values.log())]
+        return [(sign, (sign * values).clamp_min(0).log()) for sign in (1, -1)]
 
     def matmul(self, a: Tensor, b: Tensor) -> Tensor:
         """Multiply matrices literally, a piece of the inner axis at a time to bound the memory."""
@@ -64,6 +72,16 @@ class Log:
             total = part if total is None else self.plus(total, part)
         assert total is not None
         return total
+
+
+class LogWith(Log):
+    """Logarithms, with a faster matrix product that is as exact."""
+
+    def __init__(self, product: Callable[[Tensor, Tensor], Tensor]) -> None:
+        self.product = product
+
+    def matmul(self, a: Tensor, b: Tensor) -> Tensor:
+        return self.product(a, b)
 
 
 class Max(Log):
@@ -80,6 +98,7 @@ class Scaled(Log):
     """Sums of products, on probabilities kept near 1. Fast, and exact while no sum falls below ``floor``."""
 
     zero = 0.0
+    one = 1.0
 
     def lift(self, log_weight: Tensor) -> Tensor:
         return log_weight.exp()
@@ -102,6 +121,9 @@ class Scaled(Log):
     def sum(self, value: Tensor, dim: int) -> Tensor:
         return value.sum(dim, keepdim=True)
 
+    def signed_parts(self, values: Tensor, signed: bool) -> list[tuple[int, Tensor]]:
+        return [(1, values)]
+
     def matmul(self, a: Tensor, b: Tensor) -> Tensor:
         return a @ b
 
@@ -112,7 +134,7 @@ LOG, MAX, SCALED = Log(), Max(), Scaled()
 
 def _inverted(log_weight: Tensor, uniform: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Return the state at which the running sum of the weights passes a target, that sum, and the target."""
-    running = (log_weight - finite(log_weight.amax(-1, keepdim=True))).exp().cumsum(-1)
+    running = (log_weight - peak(log_weight, -1)).exp().cumsum(-1)
     total = running[..., -1:]
     # A draw that rounds up to the total must stay off the impossible states at the end.
     target = torch.minimum(uniform.unsqueeze(-1) * total, total.nextafter(-total.new_ones(())))

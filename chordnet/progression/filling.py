@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from chordnet.errors import ChordnetError
-from chordnet.progression.slots import Slotted, check_size, generator_for, sounding, written
+from chordnet.inference.precision import to_device
+from chordnet.progression.slots import Slotted, check_size, composing, generator_for, sounding, written
 from chordnet.theory.chord import Chord
 from chordnet.theory.gap import Gap
 from chordnet.theory.progression import Progression
@@ -41,9 +42,12 @@ class _Gaps:
             raise ChordnetError("there is nothing to fill; put ? where a chord should go")
         self.options = cache(self._options)
         self.weights = self.model.weights([slotted.slots])
+        choices = torch.zeros(self.weights.shape[1:])
+        any_chord = sounding(self.model).cpu()
         for slot, gap in self.open.items():
-            self.weights[0, slot] += self._multiplicities(slot).log() if gap.candidates() else sounding(self.model)
-        for slot in self.weights[0].amax(1).isinf().nonzero()[:1, 0].tolist():
+            choices[slot] = self._multiplicities(slot).log() if gap.candidates() else any_chord
+        self.weights += to_device(choices, self.model.device)
+        for slot in self.weights[0].amax(1).isinf().cpu().nonzero()[:1, 0].tolist():
             owner = slotted.owners[slot]
             raise ChordnetError(
                 f"bar {slotted.bar_of[owner]}: the model knows no chord that fits {slotted.chords[owner].chord}"
@@ -66,14 +70,15 @@ class _Gaps:
         """Where the model cannot tell two listed chords apart, each is as likely as the entry that they share."""
         counts = torch.zeros(len(self.model.vocabulary))
         counts[list(self.options(slot))] = torch.tensor([float(len(chords)) for chords in self.options(slot).values()])
-        return counts.to(self.model.device)
+        return counts
 
 
+@composing()
 def fill(slotted: Slotted, n: int = 1, seed: int | None = None) -> list[Progression]:
     """Return n exact samples of the chart with every open slot filled."""
     gaps, generator = _Gaps(slotted), generator_for(seed)
     check_size(1, len(slotted.slots), n)
-    drawn = slotted.model.draw(gaps.weights, n, generator)[0]
+    drawn = slotted.model.draw(gaps.weights, n, generator)[0].cpu()
     if (drawn < 0).any():
         raise ChordnetError("the model has no progression that fits this chart; raise the temperature")
     rows, filled = written(slotted.model, drawn, slotted.key, generator), []
@@ -86,6 +91,7 @@ def fill(slotted: Slotted, n: int = 1, seed: int | None = None) -> list[Progress
     return filled
 
 
+@composing()
 def likeliest(slotted: Slotted, top: int = 5) -> list[Choices]:
     """Return the most probable chords for each open slot, summed over all the ways to fill the others."""
     if top < 1:

@@ -8,8 +8,9 @@ from jaxtyping import Float, Int
 from torch import Tensor
 
 from chordnet.errors import ChordnetError
+from chordnet.inference.precision import to_device
 from chordnet.progression.model import ProgressionModel
-from chordnet.progression.slots import Slotted, check_size, generator_for, sounding, written
+from chordnet.progression.slots import Slotted, check_size, composing, generator_for, sounding, written
 from chordnet.theory.chord import NO_CHORD, Chord
 from chordnet.theory.key import Key
 from chordnet.theory.notes import Score
@@ -62,12 +63,14 @@ def slot_chroma(melody: Score, slotted: Slotted) -> Float[Tensor, "slot 12"]:
 
 def evidence(model: ProgressionModel, chroma: Tensor, key: Key) -> Float[Tensor, "slot chord"]:
     table = torch.tensor([_note_log_probs(chord) for chord in model.vocabulary])
-    return (_STRENGTH * chroma.roll(-pitch_class(key.tonic), 1) @ table.T).to(model.device) + sounding(model)
+    return to_device(_STRENGTH * chroma.roll(-pitch_class(key.tonic), 1) @ table.T, model.device) + sounding(model)
 
 
 def _likeliest(model: ProgressionModel, posterior: Float[Tensor, "slot chord"]) -> Int[Tensor, "slot"]:
     """Choose the root and the third first, as their probability is spread over several chords."""
-    triads = torch.tensor([2 * pitch_class(c.root) + (3 in c.intervals) for c in model.vocabulary], device=model.device)
+    triads = to_device(
+        torch.tensor([2 * pitch_class(c.root) + (3 in c.intervals) for c in model.vocabulary]), model.device
+    )
     best = posterior.new_zeros(len(posterior), 24).index_add_(1, triads, posterior).argmax(1, keepdim=True)
     return (posterior * (triads == best)).argmax(1)
 
@@ -88,6 +91,7 @@ def melody_key(model: ProgressionModel, melody: Score, chroma: Tensor) -> Key:
     return keys[int(np.argmax(fits))]
 
 
+@composing()
 def harmonise(
     model: ProgressionModel, melody: Score, key: Key | None = None, n: int | None = None, seed: int | None = None
 ) -> list[Progression]:
@@ -97,7 +101,9 @@ def harmonise(
     slotted = Slotted(model.tempered(_TEMPERATURE), chart, key or melody_key(model, melody, chroma))
     view, generator, home = slotted.model, generator_for(seed), Key(0, slotted.key.minor)
     weights = evidence(view, chroma, slotted.key)[None]
-    weights[0, [0, -1]] += _HOME * torch.tensor([home.is_tonic(chord) for chord in view.vocabulary], device=view.device)
+    reward = to_device(_HOME * torch.tensor([home.is_tonic(chord) for chord in view.vocabulary]), view.device)
+    for slot in {0, len(chroma) - 1}:
+        weights[0, slot] += reward
     check_size(1, len(chroma), 1 if n is None else n)
     drawn = _likeliest(view, view.marginals(weights)[0])[None] if n is None else view.draw(weights, n, generator)[0]
     # No colours, as they know nothing of the melody and might clash with it.

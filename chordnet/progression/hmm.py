@@ -40,5 +40,4 @@ class Hmm(ProgressionModel):
         return chain.marginals(self.start(), Dense(self.transition()), evidence)
 
     def draw_states(self, evidence: Tensor, draws: int, generator: torch.Generator | None) -> Tensor:
-        with chain.using("loop"):  # One short chain is done before the kernels would have loaded.
-            return chain.sample(self.start(), Dense(self.transition()), evidence, draws=draws, generator=generator)
+        return chain.sample(self.start(), Dense(self.transition()), evidence, draws=draws, generator=generator)

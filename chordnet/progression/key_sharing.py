@@ -10,8 +10,8 @@ from torch import Tensor, nn
 
 from chordnet.errors import ChordnetError
 from chordnet.inference import KeyShared, chain
-from chordnet.inference.exactness import full_precision
-from chordnet.inference.semiring import LOG, SCALED
+from chordnet.inference.precision import full_precision, to_device, uniform_numbers
+from chordnet.inference.semiring import LOG, SCALED, peak
 from chordnet.inference.tree import Symbols
 from chordnet.progression.colours import Colours
 from chordnet.progression.model import ProgressionModel, check_sizes, cloned_emissions
@@ -37,6 +37,16 @@ class Layout(NamedTuple):
     start: Float[Tensor, "mode state"]
 
 
+def _log_totals(transitions: KeyShared, next_pulls: Tensor) -> Float[Tensor, "mode place state"]:
+    """Return the total weight of the steps out of each state, given the pull on the states that they reach."""
+    balanced, table_tops = transitions.balanced()
+    backwards = balanced.holding([table.exp() for table in balanced.tables]).reversed()
+    pull_tops = peak(next_pulls, -1)
+    with full_precision(next_pulls.device):
+        totals = backwards.push(SCALED, (next_pulls - pull_tops).exp().transpose(0, 1), *backwards.tables)
+    return totals.transpose(0, 1).clamp_min(1e-37).log() + pull_tops + table_tops[:, None]
+
+
 class KeySharingHmm(ProgressionModel):
     """A mixture, over major and minor, of chains of 12 x ``functions`` states that repeat every 32 slots.
 
@@ -47,6 +57,9 @@ class KeySharingHmm(ProgressionModel):
 
     kind = "key_sharing"
     period = PERIOD
+    depths: Tensor
+    leaving_places: Tensor
+    arriving_places: Tensor
 
     def __init__(
         self,
@@ -87,6 +100,8 @@ class KeySharingHmm(ProgressionModel):
         self.start = nn.Parameter(torch.zeros(2, _KEYS, functions))
         self.mode = nn.Parameter(torch.tensor([1.0, -1.0]))
         self.minor: bool | None = None
+        for name, places in {"depths": _DEPTHS, "leaving_places": _LEAVING, "arriving_places": _ARRIVING}.items():
+            self.register_buffer(name, torch.tensor(places), persistent=False)
 
     def start_from(self, frequencies: Tensor) -> None:
         self.intended.data = cloned_emissions(frequencies, self.functions)
@@ -102,37 +117,38 @@ class KeySharingHmm(ProgressionModel):
     def log_intended(self) -> Tensor:
         """A function emits roots relative to the local key."""
         table = self.intended.log_softmax(-1)
-        rolled = [torch.cat([table[:, :-1].roll(key * self.qualities, 1), table[:, -1:]], 1) for key in range(_KEYS)]
-        return torch.cat(rolled)
+        chords = torch.arange(table.shape[1], device=self.device)
+        shifts = self.qualities * torch.arange(_KEYS, device=self.device)[:, None]
+        no_chord = len(chords) - 1
+        relative = torch.where(chords == no_chord, no_chord, (chords - shifts) % no_chord)
+        return table.index_select(1, relative.flatten()).unflatten(1, relative.shape).transpose(0, 1).flatten(0, 1)
+
+    def _transitions(self) -> KeyShared:
+        moves = self.moves + self.moves_by_depth.index_select(0, self.depths)
+        within = moves[:, 0] + self.hold.index_select(0, self.leaving_places).diag_embed()
+        keys = torch.arange(_KEYS, device=self.device)
+        intervals = (keys - keys[:, None]) % _KEYS
+        shift = (self.shift + self.shift_by_depth).index_select(2, intervals.flatten()).unflatten(2, intervals.shape)
+        return KeyShared(within, moves[:, 1], shift.index_select(0, self.depths))
 
     def layout(self) -> Layout:
-        moves = self.moves + self.moves_by_depth[_DEPTHS]
-        within = moves[:, 0] + self.hold[_LEAVING].diag_embed()
-        keys = torch.arange(_KEYS, device=self.device)
-        shift = (self.shift + self.shift_by_depth)[:, :, (keys - keys[:, None]) % _KEYS][_DEPTHS]
-        transitions = KeyShared(within, moves[:, 1], shift)
-        arriving = (self.home + self.pull + self.function_pull + self.key_pull).flatten(2)[:, _ARRIVING]
-        with full_precision(self.device):
-            tables, tops = transitions.balanced()
-            top = arriving.detach().amax(-1, keepdim=True)
-            after = (arriving - top).exp().roll(-1, 1).transpose(0, 1)
-            pulled = torch.vmap(lambda row, *table: transitions.pull(SCALED, row, *table))(
-                after, *(t.exp() for t in tables)
-            )
-        leaving = pulled.transpose(0, 1).clamp_min(1e-37).log() + top.roll(-1, 1) + tops[:, None]
+        transitions = self._transitions()
+        pulls = self.home + self.pull + self.function_pull + self.key_pull
+        arriving = pulls.flatten(2).index_select(1, self.arriving_places)
         start = (self.start.flatten(1) + arriving[:, 0]).log_softmax(-1) + self.mode.log_softmax(0)[:, None]
-        return Layout(transitions, arriving, -leaving, start)
+        return Layout(transitions, arriving, -_log_totals(transitions, arriving.roll(-1, 1)), start)
 
     def _in_mode(self, layout: Layout, evidence: Tensor, mode: Tensor | int, lengths: Tensor | None = None) -> Tensor:
         """Add a mode's weights to the evidence. A row's last slot is not left, so it has no normaliser."""
         time = evidence.shape[1]
-        places = torch.arange(time, device=self.device) % PERIOD
-        arriving = torch.cat([layout.start[:, None], layout.arriving[:, places[1:]]], 1)
-        leaving = layout.leaving[:, places]
-        if lengths is None or (lengths == time).all():
-            return evidence + (arriving + leaving * (torch.arange(time, device=self.device) < time - 1)[:, None])[mode]
-        left = (torch.arange(time) < lengths[:, None] - 1).to(self.device)
-        return evidence + arriving[mode] + leaving[mode] * left[..., None]
+        slots = torch.arange(time, device=self.device)
+        places = slots % PERIOD
+        arriving = torch.cat([layout.start[:, None], layout.arriving.index_select(1, places[1:])], 1)
+        leaving = layout.leaving.index_select(1, places)
+        if lengths is None or (not torch.compiler.is_compiling() and (lengths == time).all()):
+            return evidence + (arriving + leaving * (slots < time - 1)[:, None])[mode]
+        is_left = slots < to_device(lengths, self.device)[:, None] - 1
+        return evidence + arriving[mode] + leaving[mode] * is_left[..., None]
 
     def _by_mode(
         self, evidence: Tensor, lengths: Tensor | None = None
@@ -152,12 +168,13 @@ class KeySharingHmm(ProgressionModel):
     ) -> Float[Tensor, "mode batch"]:
         if self.minor is not None:
             return arguments[0].new_ones(1, len(arguments[2]))
-        return chain.log_likelihood(*arguments).view(2, -1).softmax(0).nan_to_num()
+        scores = chain.log_likelihood(*arguments).view(2, -1)
+        return LOG.over(scores, LOG.sum(scores, 0)).exp()
 
     def joint(self, rows: Encoded, minor: Tensor) -> Float[Tensor, "batch"]:
         """Return log P(row, its mode), which training uses because it knows the mode."""
         layout, evidence = self.layout(), self.evidence(rows).expanded()
-        evidence = self._in_mode(layout, evidence, minor.long().to(self.device), rows.lengths)
+        evidence = self._in_mode(layout, evidence, to_device(minor.long(), self.device), rows.lengths)
         return chain.log_likelihood(evidence.new_zeros(self.states), layout.transitions, evidence, rows.lengths)
 
     def state_log_likelihood(self, evidence: Symbols, lengths: Tensor) -> Tensor:
@@ -175,5 +192,5 @@ class KeySharingHmm(ProgressionModel):
         arguments = self._by_mode(evidence)
         shares = self._mode_posterior(arguments)
         drawn = chain.sample(*arguments, draws=draws, generator=generator).unflatten(0, shares.shape)
-        first = torch.rand(drawn.shape[1:3], generator=generator).to(shares) < shares[0, :, None]
+        first = uniform_numbers(drawn.shape[1:3], shares, generator) < shares[0, :, None]
         return torch.where(first[..., None], drawn[0], drawn[-1])

@@ -15,8 +15,9 @@ from jaxtyping import Float, Int
 from torch import Tensor, nn
 
 from chordnet.errors import ChordnetError
-from chordnet.inference.exactness import full_precision
-from chordnet.inference.semiring import finite, pick, safe_log
+from chordnet.inference.precision import full_precision, to_device, uniform_numbers
+from chordnet.inference.registration import may_differentiate
+from chordnet.inference.semiring import peak, pick, safe_log
 from chordnet.inference.tree import Symbols
 from chordnet.progression.colours import Colours
 from chordnet.progression.substitution import Substitution
@@ -27,6 +28,7 @@ from chordnet.theory.progression import Metre
 
 MAX_STATES = 4096
 _ROWS_AT_ONCE = 1 << 23  # In elements of evidence.
+_CHOICES_AT_ONCE = 1 << 19  # In weights of chords.
 ChordWeights = Float[Tensor, "batch time chord"]
 
 
@@ -104,10 +106,10 @@ class ProgressionModel(nn.Module, ABC):
     def evidence(self, rows: Encoded) -> Symbols:
         emission = self.emission()
         with full_precision(self.device):
-            parts = [safe_log(torch.cat([emission.T, rows.sets.to(emission) @ emission.T]))]
+            parts = [safe_log(torch.cat([emission.T, to_device(rows.sets, self.device).to(emission) @ emission.T]))]
             if rows.outside:
                 outside = self.substitution.outside(rows.outside)
-                top = finite(outside.amax(0))
+                top = peak(outside, 0)
                 parts.append((safe_log(self.log_intended().exp() @ (outside - top).exp()) + top).T)
         return Symbols(torch.cat(parts), rows.ids)
 
@@ -141,32 +143,39 @@ class ProgressionModel(nn.Module, ABC):
         """
         encoded = self.vocabulary.encode(rows)
         ids, inverse = encoded.ids.unique(return_inverse=True)
-        size, like = len(self.vocabulary), self.substitution.log_lam
+        size = len(self.vocabulary)
         known = nn.functional.one_hot(ids[ids < size], size)
-        others = encoded.sets.to(like).log()
+        table = to_device(torch.cat([known, encoded.sets]), self.device).to(self.substitution.log_lam).log()
         if encoded.outside:
-            others = torch.cat([others, self.substitution.outside(encoded.outside).T.detach()])
-        return torch.cat([known.to(like).log(), others[ids[ids >= size] - size]])[inverse]
+            table = torch.cat([table, self.substitution.outside(encoded.outside).T.detach()])
+        places = torch.cat([torch.arange(len(known)), ids[ids >= size] - size + len(known)])
+        return table[to_device(places[inverse], self.device)]
 
     def _state_evidence(self, log_weights: ChordWeights) -> tuple[Tensor, Tensor, Tensor]:
-        emission, weights = self.emission(), (log_weights - finite(log_weights.amax(-1, keepdim=True))).exp()
+        """Return the emission table, the weights with a peak of one in each slot, and each state's mean of those."""
+        emission = self.emission()
+        weights = (log_weights - peak(log_weights, -1)).exp().to(emission.dtype)
         with full_precision(self.device):
             return emission, weights, weights @ emission.T
 
-    @torch.no_grad()
     def log_evidence(self, log_weights: ChordWeights) -> Float[Tensor, "batch"]:
-        """Return the log of the expected product of the weights."""
-        evidence, (batch, time, _) = self._state_evidence(log_weights)[2].log(), log_weights.shape
-        symbols = Symbols(evidence.flatten(0, 1), torch.arange(batch * time).view(batch, time))
-        return self.state_log_likelihood(symbols, torch.full((batch,), time)) + finite(log_weights.amax(-1)).sum(1)
+        """Return the log of the expected product of the weights. Its gradient by them is ``marginals``."""
+        batch, time, _ = log_weights.shape
+        _, _, evidence = self._state_evidence(log_weights)
+        symbols = Symbols(safe_log(evidence).flatten(0, 1), torch.arange(batch * time).view(batch, time))
+        return self.state_log_likelihood(symbols, torch.full((batch,), time)) + peak(log_weights, -1).sum((1, 2))
 
-    @torch.no_grad()
     def marginals(self, log_weights: ChordWeights) -> Float[Tensor, "batch time chord"]:
-        """Return the exact probability of each chord in each slot, given all the weights."""
+        """Return the exact probability of each chord in each slot, given all the weights. It is differentiable."""
         emission, weights, evidence = self._state_evidence(log_weights)
-        posterior = self.state_marginals(evidence.log()) / evidence.clamp_min(1e-37)
+        posterior = self.state_marginals(safe_log(evidence))
+        evidence = evidence.clamp_min(1e-37)
+        ratio = posterior / evidence.detach()
+        if may_differentiate([evidence]):
+            # This divides by 1. The gradient of one plain division would square the evidence, and underflow.
+            ratio = ratio / (evidence / evidence.detach())
         with full_precision(self.device):
-            return weights * (posterior @ emission)
+            return weights * (ratio @ emission)
 
     @torch.no_grad()
     def draw(
@@ -174,13 +183,13 @@ class ProgressionModel(nn.Module, ABC):
     ) -> Int[Tensor, "batch draw time"]:
         """Return exact samples given all the weights, as indices into the vocabulary; -1 if there are none."""
         emission, _, evidence = self._state_evidence(log_weights)
-        states, log_emission = self.draw_states(evidence.log(), draws, generator), emission.log()
-        uniform = torch.rand(states.shape, generator=generator).to(emission)
-        chords = [
-            pick(log_emission[states[..., slot]] + log_weights[:, None, slot], uniform[..., slot])
-            for slot in range(states.shape[2])
-        ]
-        return torch.stack(chords, 2).masked_fill(states < 0, -1)
+        states = self.draw_states(evidence.log(), draws, generator)
+        uniforms = uniform_numbers(states.shape, emission, generator)
+        log_emission = emission.log()
+        slots_at_once = max(1, _CHOICES_AT_ONCE // max(1, len(states) * draws * len(self.vocabulary)))
+        parts = (tensor.split(slots_at_once, 2) for tensor in (states, log_weights[:, None], uniforms))
+        chords = [pick(log_emission[state] + weights, uniform) for state, weights, uniform in zip(*parts)]
+        return torch.cat(chords, 2).masked_fill(states < 0, -1)
 
     def sample(self, slots: int | Sequence[Slot], n: int = 1, seed: int | None = None) -> list[list[Chord]]:
         """Return n rows of so many slots, or n ways to complete a row."""

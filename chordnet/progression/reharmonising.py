@@ -1,6 +1,7 @@
 """Other chords for those in a chart: ones that sound like them (Equation 3), and that fit the context."""
 
 import math
+from itertools import groupby
 from typing import NamedTuple
 
 import torch
@@ -8,7 +9,8 @@ from jaxtyping import Float
 from torch import Tensor
 
 from chordnet.errors import ChordnetError
-from chordnet.progression.slots import CONTEXT, Slotted, check_size, generator_for, sounding, written
+from chordnet.inference.precision import to_device
+from chordnet.progression.slots import CONTEXT, Slotted, check_size, composing, generator_for, sounding, written
 from chordnet.theory.chord import Chord
 from chordnet.theory.progression import Progression
 
@@ -37,36 +39,56 @@ def _alternatives(slotted: Slotted) -> tuple[Float[Tensor, "slot chord"], Float[
     distances = model.substitution.distances(distinct).T.detach()
     families = [chord.simplified().sound for chord in model.vocabulary]
     same = torch.tensor([[own == other for other in families] for own in (c.simplified().sound for c in distinct)])
-    rows = [distinct.index(chord) for chord in slotted.slots]
-    return distances[rows], (sounding(model) - LIKENESS * distances).masked_fill(same.to(model.device), -math.inf)[rows]
+    alternatives = (sounding(model) - LIKENESS * distances).masked_fill(to_device(same, model.device), -math.inf)
+    rows = to_device(torch.tensor([distinct.index(chord) for chord in slotted.slots]), model.device)
+    return distances[rows], alternatives[rows]
 
 
+def _contexts(slotted: Slotted, spans: list[tuple[int, int, int]]) -> Float[Tensor, "span chord"]:
+    """Return each chord's probability in each span, given the chart around it."""
+    model = slotted.model
+    weights = model.weights([slotted.slots])[0]
+    contexts = []
+    for first, neighbours in groupby(spans, lambda span: slotted.context_start(span[1])):
+        starts, stops = torch.tensor([span[1:] for span in neighbours]).T[..., None]
+        window = weights[first : int(stops[-1]) + CONTEXT]
+        slots = first + torch.arange(len(window))
+        hidden = to_device((starts <= slots) & (slots < stops), model.device)[..., None]
+        posterior = model.marginals(window.masked_fill(hidden, 0))
+        contexts.append((posterior * hidden).sum(1) / hidden.sum(1))
+    return torch.cat(contexts)
+
+
+@composing()
 def substitutes(slotted: Slotted, top: int = 5, bar: int | None = None) -> list[Substitutes]:
     """Rank replacements for every chord, or for those of one bar."""
     if top < 1 or (bar is not None and not 1 <= bar <= len(slotted.chart.bars)):
         raise ChordnetError(f"ask for one or more chords, in a bar from 1 to {len(slotted.chart.bars)}")
-    model, (distances, alternatives) = slotted.model, _alternatives(slotted)
-    weights, found = model.weights([slotted.slots])[0], []
-    named = written(model, torch.arange(len(model.vocabulary))[None], slotted.key, None)[0]
+    model = slotted.model
     spans = [span for span in slotted.spans if slotted.slots[span[1]] and bar in (None, slotted.bar_of[span[0]])]
-    for first in sorted({slotted.context_start(start) for _, start, _ in spans}):
-        group = [span for span in spans if slotted.context_start(span[1]) == first]
-        rows = weights[first : group[-1][2] + CONTEXT].repeat(len(group), 1, 1)
-        for row, (_, start, stop) in zip(rows, group):
-            row[start - first : stop - first] = 0
-        for posterior, (owner, start, stop) in zip(model.marginals(rows), group):
-            context = posterior[start - first : stop - first].mean(0)
-            shares = (context.log() + alternatives[start]).softmax(0)
-            best: dict[str, Substitute] = {}
-            for i in shares.argsort(descending=True)[: 20 * top].tolist():
-                best.setdefault(
-                    str(named[i]), Substitute(named[i], shares[i].item(), context[i].item(), distances[start, i].item())
-                )
-            ranked = [one for one in best.values() if one.share > 0][:top]
-            found.append(Substitutes(slotted.bar_of[owner], slotted.chords[owner].chord, ranked))
-    return found
+    if not spans:
+        return []
+    starts = to_device(torch.tensor([start for _, start, _ in spans]), model.device)
+    distances, alternatives = (table[starts] for table in _alternatives(slotted))
+    contexts = _contexts(slotted, spans)
+    shares = (contexts.log() + alternatives).softmax(1)
+    figures = torch.stack([shares, contexts, distances], -1).cpu()
+    likeliest = figures[..., 0].argsort(descending=True)[:, : 20 * top]
+    figures = figures.take_along_dim(likeliest[..., None], 1)
+
+    named = written(model, torch.arange(len(model.vocabulary))[None], slotted.key, None)[0]
+    symbols = [str(chord) for chord in named]
+    results = []
+    for (owner, _, _), indices, rows in zip(spans, likeliest.tolist(), figures.tolist()):
+        by_symbol: dict[str, Substitute] = {}  # Of a chord's voicings, only the best is listed.
+        for index, row in zip(indices, rows):
+            by_symbol.setdefault(symbols[index], Substitute(named[index], *row))
+        ranked = [substitute for substitute in by_symbol.values() if substitute.share > 0][:top]
+        results.append(Substitutes(slotted.bar_of[owner], slotted.chords[owner].chord, ranked))
+    return results
 
 
+@composing()
 def reharmonise(slotted: Slotted, amount: float, n: int = 1, seed: int | None = None) -> list[Progression]:
     """Return charts in which, on average, this share of the slots has changed. The last chord stays."""
     if not 0 <= amount <= 1:
@@ -78,19 +100,17 @@ def reharmonise(slotted: Slotted, amount: float, n: int = 1, seed: int | None = 
     )
     if not amount or not free.any():
         return [slotted.chart] * n
-    free = free.to(model.device)
-    original, alternatives = (
-        model.weights([slotted.slots])[0],
-        _alternatives(slotted)[1].masked_fill(~free[:, None], -math.inf),
-    )
+    wanted_changes = amount * free.sum().item()
+    original = model.weights([slotted.slots])[0]
+    alternatives = _alternatives(slotted)[1].masked_fill(~to_device(free, model.device)[:, None], -math.inf)
     other = alternatives.isfinite()
-    low, high = -15.0, 45.0
-    for _ in range(11):  # The expected change rises with the reward for changing.
-        reward = (low + high) / 2
+    # The expected change rises with the reward for changing, so bisect on that.
+    reward, step = original.new_full((), 15.0), 15.0
+    for _ in range(11):
         weights = torch.where(other, alternatives + reward, original)[None]
-        low, high = (
-            (reward, high) if (model.marginals(weights)[0] * other).sum() < amount * free.sum() else (low, reward)
-        )
+        too_few = (model.marginals(weights)[0] * other).sum() < wanted_changes
+        reward = torch.where(too_few, reward + step, reward - step)
+        step /= 2
     drawn = model.draw(weights, n, generator)[0]
     changed = other.T.gather(0, drawn).tolist()
     rows = written(model, drawn, slotted.key, generator)

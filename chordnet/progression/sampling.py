@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 
 from chordnet.errors import ChordnetError
+from chordnet.inference.precision import to_device
 from chordnet.progression.model import ProgressionModel
-from chordnet.progression.slots import check_size, generator_for, sounding, written
+from chordnet.progression.slots import check_size, composing, generator_for, sounding, written
 from chordnet.theory.chord import Chord
 from chordnet.theory.key import Key
 from chordnet.theory.pitch import pitch_class
@@ -33,7 +34,7 @@ def _weights(model: ProgressionModel, slots: int, minor: bool, ending: str) -> T
                 f"bar {slots // model.slots_per_bar}: this model knows no chord to make a {ending} ending"
             )
         last = min(2, model.slots_per_bar) if ending == "tonic" else 1
-        weights[-last:, ~torch.tensor(fits, device=model.device)] = -math.inf
+        weights[-last:].masked_fill_(~to_device(torch.tensor(fits), model.device), -math.inf)
     return weights
 
 
@@ -58,8 +59,9 @@ def _section(
     """Draw once for each row of ``own`` [row, slot, chord], between the chords that are known to be either side."""
     lead = lead or (model.period if before is not None else 0)
     drawn = []
-    for rows in torch.arange(len(own)).split(_ROWS_AT_ONCE):
-        parts = [own.new_zeros(len(rows), lead, own.shape[2]), own[rows]]
+    for first in range(0, len(own), _ROWS_AT_ONCE):
+        rows = slice(first, first + _ROWS_AT_ONCE)
+        parts = [own.new_zeros(len(own[rows]), lead, own.shape[2]), own[rows]]
         if before is not None:
             parts[0][:, -1] = _fixed(model, before[rows, -1])
         parts += [] if after is None else [_fixed(model, after[rows, :1])]
@@ -87,6 +89,7 @@ def _in_form(
     return torch.stack(list(sections.values()), 1)
 
 
+@composing()
 def sample(
     model: ProgressionModel,
     n: int = 1,
@@ -115,6 +118,7 @@ def sample(
     else:
         own, lead = _weights(model, slots, key.minor, ending), _lead_in(model, slots)
         drawn = model.draw(torch.cat([own.new_zeros(lead, own.shape[1]), own])[None], n, generator)[0, :, None, lead:]
+    drawn = drawn.cpu()
     if (drawn < 0).any():
         raise ChordnetError(f"bar {bars}: the model has no way to reach a {ending} ending; raise the temperature")
     sections, distinct = written(model, drawn.flatten(0, 1), key, generator), list(dict.fromkeys(letters))

@@ -2,9 +2,7 @@
 
 from typing import NamedTuple
 
-import torch
-
-from chordnet.progression.slots import Slotted
+from chordnet.progression.slots import Slotted, composing
 from chordnet.theory.chord import Chord
 from chordnet.theory.progression import Progression
 
@@ -26,7 +24,7 @@ class Scored(NamedTuple):
     surprises: list[Surprise]
 
 
-@torch.no_grad()
+@composing()
 def score(slotted: Slotted) -> Scored:
     slots, spans = slotted.slots, slotted.spans
     ranges = {(slotted.context_start(start), end) for _, start, stop in spans for end in (start, stop) if end}

@@ -1,7 +1,8 @@
 """A model's door: cutting a chart into slots, and putting chosen chords back as a player would write them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import groupby
 
@@ -10,6 +11,8 @@ from jaxtyping import Float, Int
 from torch import Tensor
 
 from chordnet.errors import ChordnetError
+from chordnet.inference import backends
+from chordnet.inference.precision import to_device
 from chordnet.inference.semiring import pick
 from chordnet.progression.colours import describe
 from chordnet.progression.model import ProgressionModel
@@ -20,6 +23,13 @@ from chordnet.theory.progression import Held, Progression, merged
 MAX_MODEL_BARS = 2048
 MAX_DRAWN_SLOTS = 2_000_000
 CONTEXT = 32
+
+
+@contextmanager
+def composing() -> Iterator[None]:
+    """Mark a question about one chart. It needs no gradients, and may be all that a process asks of its model."""
+    with torch.no_grad(), backends.briefly():
+        yield
 
 
 def generator_for(seed: int | None) -> torch.Generator:
@@ -56,7 +66,7 @@ def written(
         # A chord keeps one colour for as long as it is held: the one that its last slot draws.
         last = torch.where(changes, torch.arange(time), time).flip(1).cummin(1)[0].flip(1)
         own, following = (
-            described[row].to(model.device) for row in (drawn, drawn.gather(1, (last + 1).clamp_max(time - 1)))
+            to_device(described[row], model.device) for row in (drawn, drawn.gather(1, (last + 1).clamp_max(time - 1)))
         )
         log_probs, count = model.colours(own, following, int(key.minor)).cpu(), len(model.colours.chords)
         drawn = drawn * count + pick(log_probs, torch.rand(drawn.shape, generator=generator)).gather(1, last)

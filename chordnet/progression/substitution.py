@@ -8,6 +8,7 @@ from jaxtyping import Float
 from torch import Tensor, nn
 
 from chordnet.errors import ChordnetError
+from chordnet.inference.precision import to_device
 from chordnet.progression.loudness import Loudness, winning_harmonics
 from chordnet.theory.chord import Chord
 
@@ -52,7 +53,7 @@ class Substitution(nn.Module):
     def distances(self, others: Sequence[Chord] | None = None) -> Float[Tensor, "chord other"]:
         """Return the distance from each chord of the vocabulary to each of ``others``, by default the same."""
         own = self.loudness(self.harmonics)
-        theirs = own if others is None else self.loudness(winning_harmonics(others).to(own.device))
+        theirs = own if others is None else self.loudness(to_device(winning_harmonics(others), own.device))
         # The direct form gives exactly 0 between equal chords, and a gradient of 0 there.
         return torch.cdist(own, theirs, compute_mode="donot_use_mm_for_euclid_dist")
 

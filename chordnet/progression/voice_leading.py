@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import torch
 
-from chordnet.inference import chain
+from chordnet.inference import backends, chain
 from chordnet.theory.chord import Chord
 from chordnet.theory.voicing import voicings
 
@@ -26,9 +26,7 @@ def lead_voices(chords: Sequence[Chord], size: int = 4, rng: random.Random | Non
     movement = (hands[:-1, :, None] - hands[1:, None]).abs().sum(-1)
     absent = torch.arange(most) >= torch.tensor([len(own) for own in choices])[:, None]
     comfort = (-0.1 * (hands.mean(-1) - _CENTRE).abs()).masked_fill(absent, -math.inf)
-    with chain.using("loop"):  # One short chain is done before the kernels would have loaded.
-        path = chain.viterbi(
-            torch.zeros(most), -movement if len(movement) else torch.zeros(most, most), comfort[None]
-        ).path
+    with backends.briefly():
+        path = chain.viterbi(torch.zeros(most), -movement, comfort[None]).path
     voiced = (own[index] for own, index in zip(choices, path[0].tolist()))
     return [next(voiced) if chord else () for chord in chords]

@@ -7,7 +7,7 @@ from jaxtyping import Float
 from torch import Tensor, nn
 
 from chordnet.errors import ChordnetError
-from chordnet.inference.exactness import full_precision
+from chordnet.inference.precision import full_precision, to_device
 from chordnet.recognition.ear import EarFilter
 
 
@@ -79,4 +79,5 @@ class ConstantQ(nn.Module):
         """Add each bin to the nearest pitch class, from C upwards. A bin midway between two is shared."""
         semitones = 12 * math.log2(self.lowest / 440) + 9 + torch.arange(spectrum.shape[-1]) * 12 / self.bins_per_octave
         distance = ((semitones[:, None] - torch.arange(12) + 6) % 12 - 6).abs()
-        return spectrum @ (0.5 + (0.5 - distance) * self.bins_per_octave / 12).clamp(0, 1).to(spectrum)
+        shares = (0.5 + (0.5 - distance) * self.bins_per_octave / 12).clamp(0, 1)
+        return spectrum @ to_device(shares, spectrum.device).to(spectrum)

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from chordnet.inference import StayOrSwitch, chain
+from chordnet.inference.precision import to_device
 from chordnet.progression.model import check_sizes
 from chordnet.recognition import labels
 from chordnet.recognition.gaussian_hmm import Batch
@@ -59,7 +60,11 @@ class Neighbours(nn.Module):
         self.distance, self.mix = distance, Mix(3 * width, width, gain=0.5)
 
     def forward(self, planes: Planes) -> Planes:
-        """With the channels last in memory, a convolution is faster than stacking and multiplying."""
+        if not planes.is_cpu:  # A card's convolutions, and their gradients, are in TF32 unless told otherwise.
+            padded = functional.pad(planes, (self.distance, self.distance))
+            around = padded.unfold(-1, planes.shape[-1], self.distance).movedim(-2, 0)
+            return planes + self.mix(around.flatten(0, 1)).relu()
+        # With the channels last in memory, a convolution is faster than stacking and multiplying.
         image = planes.flatten(1, 2).movedim(0, -1).contiguous()[None].movedim(-1, 1)
         kernel = self.mix.weight.unflatten(1, (1, 3, -1)).movedim(-1, 1)
         heard = functional.conv2d(image, kernel, self.mix.bias[:, 0], 1, (0, self.distance), (1, self.distance))
@@ -133,7 +138,7 @@ class Crf(nn.Module):
         """Return each frame's own log-probabilities over the full vocabulary."""
         hidden = self.context(self.intervals(self.local(self.fold(features)).relu()).relu())
         head = self.head(self.final(hidden + self.rivals(self.summary(hidden).relu()).relu()))
-        quality, bass = (head.flatten(0, 1).index_select(0, rows.to(head.device)) for rows in _layout())
+        quality, bass = (head.flatten(0, 1).index_select(0, to_device(rows, head.device)) for rows in _layout())
         chords = ((quality + bass).unflatten(0, (-1, 12)) + self.kind_bias).flatten(0, 1)
         return torch.cat([chords, 3 * head[-1].mean(0, keepdim=True)]).permute(1, 2, 0).float().log_softmax(-1)
 
@@ -159,7 +164,7 @@ class Crf(nn.Module):
 
     def _pooled(self, probabilities: Tensor, vocabulary: str) -> Float[Tensor, "1 time state"]:
         pooled = probabilities.new_zeros(len(probabilities), len(labels.chords(vocabulary)))
-        groups = _groups("full", vocabulary).to(pooled.device)
+        groups = to_device(_groups("full", vocabulary), pooled.device)
         return pooled.index_add_(1, groups, probabilities).clamp_min_(1e-12).log_()[None]
 
     def frame_probabilities(self, features: Tensor) -> Float[Tensor, "time chord"]:
@@ -178,10 +183,10 @@ class Crf(nn.Module):
         in a single pass. Where there is a prior, the first choice gives the key, and is then made again under it.
         """
         probabilities, quiet = self.frame_probabilities(features), ~features.flatten(1).any(1)
-        probabilities[quiet] = 0
-        probabilities[quiet, -1] = 1
+        probabilities.masked_fill_(quiet[:, None], 0)
+        probabilities[:, -1].masked_fill_(quiet, 1)
         coarse = "triads" if vocabulary == "full" else "majmin"
-        handicaps = _handicaps(vocabulary).to(probabilities)
+        handicaps = to_device(_handicaps(vocabulary), probabilities.device)
         pooled = self._pooled(probabilities * handicaps.exp() if vocabulary == "full" else probabilities, coarse)
         start, plain, evidence = self._chain(pooled)
         path = chain.viterbi(start, plain, evidence).path[0]
@@ -190,6 +195,6 @@ class Crf(nn.Module):
             path = chain.viterbi(start, self._under_prior(key, coarse), evidence).path[0]
         start, plain, evidence = self._chain(self._pooled(probabilities, vocabulary))
         del probabilities
-        outside = _groups(vocabulary, coarse).to(path.device) != path[:, None]
+        outside = to_device(_groups(vocabulary, coarse), path.device) != path[:, None]
         chords = chain.viterbi(start, plain, (evidence + handicaps).masked_fill_(outside, -math.inf)).path[0]
         return Decoded(chords, chain.marginals(start, plain, evidence)[0].gather(1, chords[:, None])[:, 0], key)

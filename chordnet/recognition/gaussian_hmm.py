@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from chordnet.errors import ChordnetError
 from chordnet.inference import chain
-from chordnet.inference.exactness import full_precision
+from chordnet.inference.precision import full_precision, to_device
 from chordnet.recognition import labels
 from chordnet.recognition.chm import Chm
 from chordnet.recognition.cqt import ConstantQ
@@ -67,7 +67,7 @@ class Decoder(nn.Module):
     def _training_chain(self, vectors: Tensor, batch: Batch) -> tuple[tuple[Tensor, ...], Tensor]:
         """Labels are evidence like any other, so training with them and without is one algorithm."""
         live = torch.arange(vectors.shape[1]) < batch.lengths[:, None]
-        heard = ((batch.labels < STATES) & live.to(vectors.device) & vectors.any(-1))[..., None]
+        heard = ((batch.labels < STATES) & to_device(live, vectors.device) & vectors.any(-1))[..., None]
         return (*self._chain(self.log_emission(vectors) * heard + allowing(batch.labels, STATES)), batch.lengths), heard
 
     def log_likelihood(self, vectors: Float[Tensor, "batch time 12"], batch: Batch) -> Float[Tensor, "batch"]:
@@ -150,7 +150,7 @@ class GaussianHmm(Recogniser):
     def features(self, samples: Tensor) -> Tensor:
         margin = -(-self.cqt.reach // self.hop)
         scaled = in_chunks(
-            lambda part: self(part[None].to(self.device))[0], samples, self.hop, self.chunk_frames, margin
+            lambda part: self(to_device(part[None], self.device))[0], samples, self.hop, self.chunk_frames, margin
         )
         return functional.normalize(scaled, dim=-1) * ~silent(scaled.norm(dim=-1).amax(-1))[:, None, None]
 

@@ -6,6 +6,7 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor, nn
 
+from chordnet.inference.precision import to_device
 from chordnet.progression.model import ProgressionModel
 from chordnet.recognition import labels
 from chordnet.theory.key import Key
@@ -49,9 +50,8 @@ class ChangePrior(nn.Module):
 
     def _pooled(self, vocabulary: str) -> tuple[Tensor, Tensor]:
         """Return log P(next | this, a change) and log P(chord), for each mode."""
-        member = nn.functional.one_hot(torch.tensor([labels.index(c, vocabulary) for c in labels.chords("triads")])).to(
-            self.shares
-        )
+        groups = torch.tensor([labels.index(chord, vocabulary) for chord in labels.chords("triads")])
+        member = to_device(nn.functional.one_hot(groups), self.shares.device).to(self.shares)
         changes, shares = member.T @ self.changes @ member, self.shares @ member
         changes = changes * (1 - torch.eye(member.shape[1], device=member.device))
         return (changes / changes.sum(-1, keepdim=True)).log(), (shares / shares.sum(-1, keepdim=True)).log()
@@ -69,5 +69,5 @@ class ChangePrior(nn.Module):
 
     def log_changes(self, key: Key, vocabulary: str) -> Float[Tensor, "state state"]:
         table = self._pooled(vocabulary)[0][int(key.minor)]
-        relative = _from_tonic(len(table))[key.tonic * 7 % 12].to(table.device)
+        relative = to_device(_from_tonic(len(table))[key.tonic * 7 % 12], table.device)
         return table[relative[:, None], relative]

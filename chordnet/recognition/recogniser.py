@@ -52,7 +52,9 @@ def to_annotation(
     stops = counts.cumsum(0).numpy()
     starts = stops - counts.numpy()
     confidence = (
-        (np.add.reduceat(decoded.confidence.double().numpy(force=True), starts) / counts.numpy()).clip(0, 1).tolist()
+        (np.add.reduceat(decoded.confidence.cpu().double().numpy(force=True), starts) / counts.numpy())
+        .clip(0, 1)
+        .tolist()
     )
     found = [
         Segment(float(edges[a]), float(edges[b]), known[i], c)

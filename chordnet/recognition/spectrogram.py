@@ -49,22 +49,27 @@ def tuning(samples: Float[Tensor, "sample"]) -> Tensor:
 
 def _bands(size: int, detuning: Tensor) -> list[tuple[slice, Tensor]]:
     """Return, an octave at a time, triangular weights on the FFT's bins, never narrower than one of those."""
-    found, per_octave = [], 12 * BINS_PER_SEMITONE
+    per_octave = 12 * BINS_PER_SEMITONE
+    ratios = 2 ** ((torch.arange(per_octave, device=detuning.device) - 1) / per_octave + detuning / 12)
+    bins = torch.arange(size // 2 + 1, device=detuning.device)[:, None]
+    bands = []
     for octave in range(OCTAVES):
         lowest = 440 * 2 ** ((LOWEST_NOTE - 69) / 12 + octave) * size / RATE
         reach = slice(max(0, int(0.9 * lowest) - 1), int(2.1 * lowest) + 2)
-        centres = lowest * 2 ** ((torch.arange(per_octave, device=detuning.device) - 1) / per_octave + detuning / 12)
-        distance = (torch.arange(reach.start, reach.stop, device=detuning.device)[:, None] - centres).abs()
-        found.append((reach, (1 - distance / (centres * (2 ** (1 / per_octave) - 1)).clamp_min(1)).clamp_min(0)))
-    return found
+        centres = lowest * ratios
+        half_widths = (centres * (2 ** (1 / per_octave) - 1)).clamp_min(1)
+        bands.append((reach, (1 - (bins[reach] - centres).abs() / half_widths).clamp_min(0)))
+    return bands
 
 
 def spectrogram(samples: Float[Tensor, "sample"]) -> Float[Tensor, "time window bin"]:
     """Return magnitudes relative to the loudest frame within a second and a half, and 0 in silence."""
     centres, detuning = range(0, len(samples), HOP), tuning(samples)
     bands, chunks = {size: _bands(size, detuning) for size in WINDOWS}, []
-    for first in range(0, len(centres), _CHUNK):
-        powers = {size: _power(samples, centres[first : first + _CHUNK], size) for size in WINDOWS}
+    # On the CPU a chunk stays in the cache. On a card it costs launches, so there it is longer.
+    frames = _CHUNK if samples.is_cpu else 32 * _CHUNK
+    for first in range(0, len(centres), frames):
+        powers = {size: _power(samples, centres[first : first + frames], size) for size in WINDOWS}
         chunks.append(
             torch.cat([powers[size][:, reach] @ weights for size in WINDOWS for reach, weights in bands[size]], 1)
         )

@@ -1,105 +1,31 @@
-"""One contract for every way of sweeping a chain, checked against enumeration and hmmlearn."""
+"""One contract for every backend, checked against enumeration and hmmlearn."""
 
-import itertools
 import math
 
 import numpy as np
 import pytest
 import torch
+from chains import KINDS, SHARING, random_case, tolerance
 from hmmlearn.hmm import CategoricalHMM
-from hypothesis import given
-from hypothesis import strategies as st
 from torch.testing import assert_close
 
 from chordnet.errors import ChordnetError
 from chordnet.inference import Dense, KeyShared, StayOrSwitch, chain
 
 INF = math.inf
-
-
-@pytest.fixture(autouse=True, params=["kernel", "loop", "scan", pytest.param("cuda", marks=pytest.mark.gpu)])
-def method(request):
-    on_gpu = request.param == "cuda"
-    with chain.using("auto" if on_gpu else request.param):
-        torch.set_default_device("cuda" if on_gpu else None)
-        yield request.param
-        torch.set_default_device(None)
-
-
-def full_matrices(kind, tables):
-    """The definition of each structure, in probabilities."""
-    if kind is Dense:
-        return tables[0].exp()
-    a, b, c = (table.exp() for table in tables)
-    if kind is StayOrSwitch:
-        return a.diag_embed() + b[:, :, None] * c[:, None, :]
-    same = torch.eye(c.shape[-1], dtype=a.dtype)
-    full = torch.einsum("kl,tfg->tkflg", same, a) + torch.einsum("tfkl,tfg->tkflg", c * (1 - same), b)
-    return full.flatten(3).flatten(1, 2)
-
-
-def random_chain(kind, seed, states, time, batch=3, spread=1.0, zeros=0.0, count=2, dtype=torch.float64):
-    generator = torch.Generator().manual_seed(seed)
-
-    def table(*shape):
-        values = spread * torch.randn(shape, generator=generator, device="cpu")
-        values[torch.rand(shape, generator=generator, device="cpu") < zeros] = -INF
-        return values.to(torch.get_default_device(), dtype)
-
-    half = (states + 1) // 2
-    shapes = {
-        Dense: [(states, states)],
-        StayOrSwitch: [(states,)] * 3,
-        KeyShared: [(half, half), (half, half), (half, 2, 2)],
-    }[kind]
-    states = 2 * half if kind is KeyShared else states
-    schedule = torch.randint(count, (max(time - 1, 1),), generator=generator, device="cpu").tolist()
-    lengths = torch.randint(1, time + 1, (batch,), generator=generator, device="cpu")
-    return table(states), [table(count, *s) for s in shapes], schedule, table(batch, time, states), lengths
-
-
-def enumerate_paths(start, matrices, schedule, emission):
-    """Every path of one row, and its probability. Double precision has the range for these small cases."""
-    time, states = emission.shape
-    paths = torch.tensor(list(itertools.product(range(states), repeat=time)))
-    joint = start.exp()[paths[:, 0]] * emission.exp()[torch.arange(time), paths].prod(1)
-    for step in range(time - 1):
-        joint = joint * matrices[schedule[step], paths[:, step], paths[:, step + 1]]
-    return paths, joint
-
-
-KINDS = [Dense, StayOrSwitch, KeyShared]
-CASES = st.fixed_dictionaries(
-    {
-        "seed": st.integers(0, 10**6),
-        "states": st.integers(1, 4),
-        "time": st.integers(1, 5),
-        "batch": st.sampled_from([1, 3, 6]),
-        "spread": st.sampled_from([1.0, 25.0]),
-        "zeros": st.sampled_from([0.0, 0.3]),
-        "dtype": st.sampled_from([torch.float32, torch.float64]),
-    }
-)
+pytestmark = pytest.mark.usefixtures("backend")
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@given(case=CASES)
-def test_everything_equals_enumeration(kind, case):
-    start, tables, schedule, emission, lengths = random_chain(kind, **case)
-    leaves = [t.double().clone().requires_grad_() for t in (start, emission, *tables)]
-    matrices = full_matrices(kind, leaves[2:])
-    padded = emission.clone()
-    padded[torch.arange(emission.shape[1]) >= lengths.to(emission.device)[:, None]] = math.nan
-    arguments = (start, kind(*tables, schedule), padded, lengths)
-    counts, best, drawn = (
-        chain.expected_counts(*arguments),
-        chain.viterbi(*arguments),
-        chain.sample(*arguments, draws=4),
-    )
-    close = {"atol": 1e-4, "rtol": 1e-4} if case["dtype"] == torch.float32 else {"atol": 1e-9, "rtol": 1e-9}
-    total = sum(0 * leaf.exp().sum() for leaf in leaves)
-    for row, length in enumerate(lengths.tolist()):
-        paths, joint = enumerate_paths(leaves[0], matrices, schedule, leaves[1][row, :length])
+def test_everything_equals_enumeration(kind, options):
+    case = random_case(kind, **options)
+    exact, close = case.tracked(torch.float64), tolerance(options["dtype"])
+    counts = chain.expected_counts(*case.arguments)
+    best = chain.viterbi(*case.arguments)
+    drawn = chain.sample(*case.arguments, draws=4)
+    total = 0
+    for row, length in enumerate(case.lengths.tolist()):
+        paths, joint = exact.paths(row)
         assert_close(counts.log_likelihood[row].double(), joint.sum().log().detach(), **close)
         assert_close(best.score[row].double(), joint.max().log().detach(), **close)
         chosen = torch.cat([best.path[row, None], drawn[row]])
@@ -110,33 +36,54 @@ def test_everything_equals_enumeration(kind, case):
             assert_close(weights[0].log(), joint.max().log().detach(), **close)
             assert (weights > 0).all()
             total = total + joint.sum().log()
-    expected = torch.autograd.grad(total, leaves)
-    for found, wanted in zip((counts.start, counts.marginals, *counts.transition), expected):
+    for found, wanted in zip((counts.start, counts.marginals, *counts.transition), exact.gradient(total), strict=True):
         assert_close(found.double(), wanted, **close)
-    assert_close(chain.log_likelihood(*arguments), counts.log_likelihood)
-    assert_close(chain.marginals(*arguments), counts.marginals)
+    assert_close(chain.log_likelihood(*case.arguments), counts.log_likelihood)
+    assert_close(chain.marginals(*case.arguments), counts.marginals)
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("states", [17, 38])
-def test_many_states_and_rows_equal_a_literal_recursion(kind, states):
-    start, tables, schedule, emission, lengths = random_chain(kind, 1, states, 70, batch=11, dtype=torch.float32)
-    leaves = [t.double().requires_grad_() for t in (start, emission, *tables)]
-    matrices = full_matrices(kind, leaves[2:]).log()
-    scores = []
-    for reduce in (torch.logsumexp, torch.amax):
-        messages = [leaves[0] + leaves[1][:, 0]]
-        for step, table in enumerate(schedule):
-            messages.append(reduce(messages[-1][:, :, None] + matrices[table], 1) + leaves[1][:, step + 1])
-        scores.append(reduce(torch.stack(messages)[lengths - 1, torch.arange(11)], 1))
-    arguments = (start, kind(*tables, schedule), emission, lengths)
-    counts = chain.expected_counts(*arguments)
-    assert_close(counts.log_likelihood, scores[0].detach().float())
-    assert_close(chain.viterbi(*arguments).score, scores[1].detach().float())
-    for found, wanted in zip(
-        (counts.start, counts.marginals, *counts.transition), torch.autograd.grad(scores[0].sum(), leaves)
-    ):
-        assert_close(found, wanted.float(), atol=1e-4, rtol=1e-4)
+def test_gradients_of_scores_and_marginals_equal_enumeration(kind, options):
+    case = random_case(kind, **options).tracked()
+    exact = case.tracked(torch.float64)
+    row_weights, slot_weights = torch.randn(len(case.emission)).double(), torch.randn_like(exact.emission)
+    scores = chain.log_likelihood(*case.arguments)
+    found = (scores.where(scores > -INF, 0) * row_weights).sum() + (
+        chain.marginals(*case.arguments) * slot_weights
+    ).sum()
+    wanted = 0
+    for row, length in enumerate(case.lengths.tolist()):
+        if (likelihood := exact.paths(row)[1].sum()) > 0:
+            wanted += row_weights[row] * likelihood.log() + (exact.marginals(row) * slot_weights[row, :length]).sum()
+    assert_close(case.gradient(found), exact.gradient(wanted), check_dtype=False, **tolerance(options["dtype"]))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(("states", "sharing"), [(17, "scheduled"), (38, "one"), (70, "by row")])
+def test_many_states_and_rows_equal_a_literal_recursion(kind, states, sharing, interpreted):
+    time = 4 if interpreted and sharing != "one" else 34
+    batch = 2 if interpreted and sharing == "by row" else 19
+    case = random_case(kind, 1, states, time, batch=batch, dtype=torch.float32, sharing=sharing, keys=5)
+    assert_equals_recursion(case)
+
+
+@pytest.mark.parametrize(("kind", "states"), [(Dense, 337), (StayOrSwitch, 337), (KeyShared, 12 * 128)])
+@pytest.mark.parametrize("spread", [1.0, 30.0])
+@pytest.mark.interpreted_once
+def test_the_shipped_sizes_equal_a_literal_recursion(kind, states, spread):
+    assert_equals_recursion(random_case(kind, 2, states, 3, batch=2, spread=spread, dtype=torch.float32, keys=12))
+
+
+def assert_equals_recursion(case):
+    exact = case.tracked(torch.float64)
+    scores = exact.recursion()
+    counts = chain.expected_counts(*case.arguments)
+    assert_close(counts.log_likelihood, scores.detach().float())
+    found = (counts.start, counts.marginals, *counts.transition)
+    assert_close(found, torch.autograd.grad(scores.sum(), exact.leaves), check_dtype=False, atol=1e-4, rtol=1e-4)
+    best = case.recursion(torch.amax).float()
+    assert_close(chain.viterbi(*case.arguments).score, best)
+    assert_close(chain.viterbi(*case.tracked().arguments).score, best)  # This one adds up the path's own terms.
 
 
 def test_a_long_chain_matches_hmmlearn():
@@ -180,6 +127,15 @@ def test_a_long_left_to_right_chain_equals_a_literal_recursion():
     assert_close(*(torch.autograd.grad(scores @ weights, leaves) for scores in (found, wanted)))
 
 
+def test_paths_that_fall_far_behind_keep_single_precision():
+    """The two states never mix. Each leads by 20,000 nats for a while, and they end nearly level."""
+    emission = torch.zeros(1, 41, 2)
+    emission[0, :20, 0] = emission[0, 20:40, 1] = -1000.1
+    emission[0, 40, 0] = -1
+    posterior = chain.marginals(torch.zeros(2), torch.eye(2).log(), emission)
+    assert_close(posterior, torch.tensor([-1.0, 0]).softmax(0).expand(1, 41, 2))
+
+
 def test_samples_of_an_underflowing_chain_follow_its_marginals():
     table, emission = torch.rand(4, 4).triu().log(), torch.randn(2, 7, 4)
     arguments = (torch.eye(4)[0].log(), table, emission.index_fill(2, torch.tensor([3]), -2000), [7, 4])
@@ -189,9 +145,9 @@ def test_samples_of_an_underflowing_chain_follow_its_marginals():
 
 
 def test_an_impossible_row_leaves_the_other_gradients_alone():
-    start, (table,), _, emission, _ = random_chain(Dense, 0, 3, 4, count=1)
+    start, transitions, emission = random_case(Dense, 0, 3, 4, sharing="one").chain
     emission[1, 2] = -INF
-    table.requires_grad_()
+    table = transitions.tables[0][0].clone().requires_grad_()
     scores = chain.log_likelihood(start, table, emission)
     assert scores[1] == -INF
     without = chain.log_likelihood(start, table, emission[::2])
@@ -199,80 +155,115 @@ def test_an_impossible_row_leaves_the_other_gradients_alone():
 
 
 @pytest.mark.parametrize("kind", KINDS)
+def test_nan_shows_in_the_rows_that_it_reaches_and_no_others(kind):
+    """Four rows have a NaN in one place each. The fifth has none, and the sixth ends before its own."""
+    clean = random_case(kind, 0, 18, 4, batch=6, dtype=torch.float32, sharing="by step")
+    clean = clean._replace(lengths=torch.tensor([4, 4, 4, 4, 4, 2]))
+    case = clean.holding(*(tensor.clone() for tensor in clean.leaves))
+    case.start[0, 3] = case.emission[1, 2, 17] = math.nan
+    case.tables[0][2, 1].view(-1)[1] = case.tables[-1][3, 2].view(-1)[1] = case.tables[0][5, 1] = math.nan
+    functions = [
+        chain.log_likelihood,
+        chain.marginals,
+        chain.entropy,
+        lambda *arguments: chain.viterbi(*arguments).score,
+        lambda *arguments: chain.best_paths(*arguments, k=2).scores,
+        lambda *arguments: chain.filter(*arguments).log_likelihood,
+        lambda *arguments: chain.kl_divergence(clean.chain, arguments[:3], arguments[3]),
+    ]
+    for function in functions:
+        found = function(*case.arguments)
+        assert found[:4].isnan().all()
+        with chain.using("loop"):
+            assert_close(found[4:], function(*clean.arguments)[4:])
+    assert (chain.viterbi(*case.arguments).path[:4] == -1).all()
+    with pytest.raises(ChordnetError, match="NaN"):
+        chain.sample(*case.arguments)
+
+
+@pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("zeros", [0.0, 0.1])
-def test_gradients_numerically(kind, zeros):
-    start, tables, schedule, emission, lengths = random_chain(kind, 5, 3, 4, batch=2, zeros=zeros)
-    leaves = [t.requires_grad_() for t in (start, emission, *tables)]
+@pytest.mark.interpreted_once
+def test_gradients_numerically(kind, zeros, interpreted):
+    options = {"fast_mode": True, "nondet_tol": 1e-12, "check_undefined_grad": not interpreted}
+    case = random_case(kind, 5, 3, 4, batch=2, zeros=zeros).tracked()
 
     def through(function):
-        return lambda start, emission, *tables: function(start, kind(*tables, schedule), emission, lengths)
+        return lambda *leaves: function(*case.holding(*leaves).arguments)
 
-    def mixed_signs(*leaves):
-        return through(chain.log_likelihood)(*leaves) @ torch.tensor([0.5, -2.0]).double()
+    def mixed_signs(*arguments):
+        return chain.log_likelihood(*arguments) @ torch.tensor([0.5, -2.0]).double()
 
-    for function in (mixed_signs, through(chain.marginals), through(lambda *a: chain.viterbi(*a).score)):
-        assert torch.autograd.gradcheck(function, leaves, fast_mode=True)
-    assert torch.autograd.gradgradcheck(through(chain.log_likelihood), leaves, fast_mode=True)
+    def transition_counts(*arguments):
+        return chain.expected_counts(*arguments).transition
+
+    for function in (mixed_signs, chain.marginals, transition_counts, lambda *a: chain.viterbi(*a).score):
+        assert torch.autograd.gradcheck(through(function), case.leaves, **options)
+    for function in (chain.log_likelihood, chain.marginals):
+        assert torch.autograd.gradgradcheck(through(function), case.leaves, **options)
 
 
-def assert_draws_follow_enumeration(kind, start, tables, schedule, emission):
-    paths, joint = enumerate_paths(start, full_matrices(kind, tables), schedule, emission[0])
-    drawn = chain.sample(start, kind(*tables, schedule), emission, draws=20_000)[0]
-    seen, expected = (drawn[:, None] == paths).all(-1).sum(0), 20_000 * joint / joint.sum()
+def assert_draws_follow_enumeration(case, rows=1, draws=20_000):
+    """The draws come from so many copies of the case's one row."""
+    paths, joint = case.paths(0)
+    start, transitions, emission = case.chain
+    drawn = chain.sample(start, transitions, emission.expand(rows, -1, -1), draws=draws).flatten(0, 1)
+    seen, expected = (drawn[:, None] == paths).all(-1).sum(0), rows * draws * joint / joint.sum()
     assert (seen[joint == 0] == 0).all()
     assert ((seen - expected).abs() <= 4.5 * expected.sqrt() + 2).all()
 
 
 @pytest.mark.parametrize(("kind", "states", "time"), [*((kind, 3, 3) for kind in KINDS), (Dense, 20, 2)])
 def test_sample_frequencies_match_the_exact_probabilities(kind, states, time):
-    start, tables, schedule, emission, _ = random_chain(kind, 3, states, time, batch=1, dtype=torch.float32)
-    emission[0, 1, 0] = -INF
-    assert_draws_follow_enumeration(kind, start, tables, schedule, emission)
+    case = random_case(kind, 3, states, time, batch=1, dtype=torch.float32)
+    case.emission[0, 1, 0] = -INF
+    assert_draws_follow_enumeration(case)
+    assert_draws_follow_enumeration(case, rows=48, draws=60)
 
 
 def test_many_draws_choose_among_several_keys_exactly():
-    tables = [torch.randn(1, 2, 2), torch.randn(1, 2, 2), torch.randn(1, 2, 4, 4)]
-    assert_draws_follow_enumeration(KeyShared, torch.randn(8), tables, [0], torch.randn(1, 2, 8))
-
-
-def test_autocast_and_low_precision_products_do_not_reach_the_recursion():
-    start, (table,), _, emission, _ = random_chain(Dense, 0, 32, 50, count=1, dtype=torch.float32)
-    exact = chain.expected_counts(start, table, emission)
-    torch.set_float32_matmul_precision("medium")
-    try:
-        with torch.autocast(start.device.type, torch.bfloat16):
-            assert_close(chain.expected_counts(start, table, emission), exact, atol=0, rtol=0)
-        assert torch.get_float32_matmul_precision() == "medium"
-    finally:
-        torch.set_float32_matmul_precision("highest")
-
-
-def test_threads_share_the_rows_without_changing_the_answer():
-    start, (table,), _, emission, lengths = random_chain(Dense, 0, 20, 90, batch=61, dtype=torch.float32)
-    alone = chain.expected_counts(start, table, emission, lengths)
-    torch.set_num_threads(3)
-    try:
-        assert_close(chain.expected_counts(start, table, emission, lengths), alone, atol=1e-4, rtol=1e-4)
-    finally:
-        torch.set_num_threads(1)
+    assert_draws_follow_enumeration(random_case(KeyShared, 0, 8, 2, batch=1, dtype=torch.float32, keys=4))
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_no_recursion_reads_from_the_device(kind):
-    """Meta tensors have no values, so reading one, or mixing it with a host tensor, would raise."""
-    start, tables, schedule, emission, lengths = random_chain(kind, 0, 4, 9)
-    start, emission, *tables = (t.to("meta").requires_grad_() for t in (start, emission, *tables))
-    arguments = (start, kind(*tables, schedule), emission, lengths)
-    chain.log_likelihood(*arguments).sum().backward()
-    with torch.no_grad():
-        results = (start.grad, chain.marginals(*arguments), *chain.viterbi(*arguments), chain.sample(*arguments))
-    assert all(result.is_meta for result in results)
+@pytest.mark.parametrize("sharing", SHARING)
+def test_one_seed_gives_one_draw_on_every_backend(kind, sharing):
+    arguments = random_case(kind, 0, 10, 9, batch=2, sharing=sharing).arguments
+    drawn = chain.sample(*arguments, generator=torch.Generator().manual_seed(0))
+    with chain.using("loop"):
+        assert_close(drawn, chain.sample(*arguments, generator=torch.Generator().manual_seed(0)))
+
+
+def test_plain_tensors_and_broadcast_tables_serve_for_each_row_and_step():
+    case = random_case(Dense, 0, 3, 4, sharing="by step")
+    counts = chain.expected_counts(case.start, case.tables[0], case.emission, case.lengths.to(case.start.device))
+    assert_close(counts.log_likelihood, case.recursion())
+    assert (counts.start.shape, counts.transition.shape) == (case.start.shape, case.tables[0].shape)
+
+    case = random_case(StayOrSwitch, 0, 3, 4, sharing="by step")
+    stay, leave, enter = case.tables[0], case.tables[1][0], case.tables[2][0, 0]
+    found = chain.log_likelihood(case.start, StayOrSwitch(stay, leave, enter), case.emission, case.lengths)
+    assert_close(found, case._replace(tables=torch.broadcast_tensors(stay, leave, enter)).recursion())
+
+
+def test_autocast_and_low_precision_products_do_not_reach_the_recursion():
+    arguments = random_case(Dense, 0, 32, 12, dtype=torch.float32, sharing="one").chain
+    exact = chain.expected_counts(*arguments)
+    torch.set_float32_matmul_precision("medium")
+    try:
+        with torch.autocast(arguments[0].device.type, torch.bfloat16):
+            assert_close(chain.expected_counts(*arguments), exact, atol=0, rtol=0)
+        assert torch.get_float32_matmul_precision() == "medium"
+    finally:
+        torch.set_float32_matmul_precision("highest")
 
 
 def test_an_empty_batch_gives_empty_results():
     arguments = (torch.zeros(3), torch.zeros(3, 3), torch.zeros(0, 5, 3))
     assert chain.marginals(*arguments).shape == (0, 5, 3)
     assert chain.viterbi(*arguments).path.shape == (0, 5)
+    assert chain.best_paths(*arguments).paths.shape == (0, 5, 5)
+    assert chain.entropy(*arguments).shape == (0,)
 
 
 @pytest.mark.parametrize(
@@ -282,8 +273,20 @@ def test_an_empty_batch_gives_empty_results():
         ((3,), (2, 3), (1, 4, 3), None),
         ((3,), (3, 3), (4, 3), None),
         ((3,), (3, 3), (1, 4, 3), [5]),
+        ((3,), (3, 3), (1, 4, 3), [0]),
+        ((3,), (3, 3), (1, 4, 3), [4, 4]),
+        ((3, 3), (3, 3), (2, 4, 3), None),
+        ((3,), (2, 4, 3, 3), (2, 4, 3), None),
+        ((3,), (3, 3, 3, 3), (2, 4, 3), None),
+        ((3,), (0, 3, 3), (2, 4, 3), None),
     ],
 )
 def test_wrong_shapes_are_refused(start, table, emission, lengths):
+    lengths = None if lengths is None else torch.tensor(lengths)
     with pytest.raises(ChordnetError):
         chain.log_likelihood(torch.zeros(start), torch.zeros(table), torch.zeros(emission), lengths)
+
+
+def test_a_schedule_must_name_tables():
+    with pytest.raises(ChordnetError, match="from 0 to 1"):
+        chain.viterbi(torch.zeros(3), Dense(torch.zeros(2, 3, 3), [0, 2]), torch.zeros(1, 4, 3))

@@ -5,13 +5,13 @@ import math
 from dataclasses import replace
 
 import numpy as np
-import pyagrum
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from torch.testing import assert_close
 
+from chordnet.errors import ChordnetError
 from chordnet.inference import tree
 
 
@@ -68,6 +68,17 @@ SHAPES = [((2,), 1), ((3,), 1), ((2, 2), 1), ((3, 2), 1), ((2, 3), 1), ((2,), 3)
     dtype=st.sampled_from([torch.float32, torch.float64]),
 )
 def test_everything_equals_enumeration(shape, seed, spread, zeros, dtype):
+    assert_equals_enumeration(shape, seed, spread, zeros, dtype)
+
+
+@pytest.mark.parametrize("backend", ["triton"], indirect=True)
+@pytest.mark.parametrize("shape", [((3, 2), 1), ((2,), 2)], ids=str)
+@pytest.mark.parametrize(("spread", "zeros"), [(1.0, 0.0), (25.0, 0.15)])
+def test_the_products_of_a_card_equal_enumeration(backend, shape, spread, zeros):
+    assert_equals_enumeration(shape, 1, spread, zeros, torch.float32)
+
+
+def assert_equals_enumeration(shape, seed, spread, zeros, dtype):
     shape = tree.Shape(*shape)
     model, symbols, lengths = random_tree(
         shape, seed, h=3 if shape.slots < 5 else 2, spread=spread, zeros=zeros, dtype=dtype
@@ -103,6 +114,7 @@ def test_everything_equals_enumeration(shape, seed, spread, zeros, dtype):
 
 @pytest.mark.parametrize("shape", [((2, 2, 2, 2, 2), 1), ((2, 3, 3), 1), ((3, 2, 2, 2), 1), ((2, 2, 3), 3)], ids=str)
 def test_real_sizes_match_pyagrum(shape):
+    pyagrum = pytest.importorskip("pyagrum")
     shape = tree.Shape(*shape)
     model, symbols, _ = random_tree(shape, 0, z=4, h=16, batch=1, dtype=torch.float32)
     model = replace(
@@ -173,6 +185,43 @@ def test_gradients_numerically():
     assert torch.autograd.gradgradcheck(scores, leaves, fast_mode=True)
 
 
+@pytest.mark.parametrize("spread", [1.0, 300.0])
+def test_gradients_of_the_marginals_numerically(spread):
+    model, symbols, lengths = random_tree(tree.Shape((2, 2, 2)), 1, zeros=0.05)
+    symbols.log_table[0] *= spread
+    model.log_transition[0, :, :, 0] -= spread
+
+    def posterior(branch, transition, table):
+        changed = replace(model, log_branch=branch, log_transition=transition)
+        return tree.marginals(changed, tree.Symbols(table, symbols.ids), lengths)
+
+    leaves = [t.requires_grad_() for t in (model.log_branch, model.log_transition, symbols.log_table)]
+    assert torch.autograd.gradcheck(posterior, leaves, fast_mode=True)
+
+
+@pytest.mark.parametrize("backend", ["numba", "triton"], indirect=True)
+def test_nan_shows_in_the_row_that_it_reaches_and_no_others(backend):
+    model, symbols, _ = random_tree(tree.Shape((2, 2)), 0, dtype=torch.float32)
+    clean, lengths = symbols.expanded(), [4, 4, 2]
+    evidence = clean.clone()
+    evidence[1:, 2, 0] = math.nan
+    for function in (tree.log_likelihood, lambda *a: tree.marginals(*a).chain, lambda *a: tree.viterbi(*a).score):
+        found = function(model, evidence, lengths)
+        assert found[1].isnan().any()
+        assert_close(found[::2], function(model, clean, lengths)[::2])
+    with pytest.raises(ChordnetError, match="NaN"):
+        tree.sample(model, evidence, lengths)
+
+
+def test_a_batch_is_planned_once_for_its_score_and_its_gradient(monkeypatch):
+    plans, plan = [], tree.operators.plan
+    monkeypatch.setattr(tree.operators, "plan", lambda *arguments: plans.append(1) or plan(*arguments))
+    model, symbols, lengths = random_tree(tree.Shape((2, 2, 3)), 77, batch=5)
+    symbols.log_table.requires_grad_()
+    (tree.log_likelihood(model, symbols, lengths) @ torch.randn(5).double()).backward()
+    assert len(plans) == 1
+
+
 @pytest.mark.parametrize("gap", [120, 1200])
 def test_zeros_in_the_transitions_do_not_hide_a_path(gap):
     transitions = torch.stack([torch.full((1, 2, 2), 0.5), torch.eye(2)[None]]).log()
@@ -184,7 +233,7 @@ def test_zeros_in_the_transitions_do_not_hide_a_path(gap):
 def test_chunks_autocast_and_inference_mode_change_nothing(monkeypatch):
     arguments = random_tree(tree.Shape((2, 2, 2)), 0, h=5, batch=9, dtype=torch.float32)
     whole = tree.expected_counts(*arguments)
-    monkeypatch.setattr(tree, "_CHUNK_ELEMENTS", 1000)
+    monkeypatch.setattr(tree.operators, "_CHUNK_ELEMENTS", 1000)
     with torch.autocast("cpu"), torch.inference_mode():
         assert_close(tree.expected_counts(*arguments), whole)
 

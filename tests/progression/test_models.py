@@ -76,6 +76,34 @@ def test_gradients_numerically_through_every_parameter(model):
     )
 
 
+def test_an_encoder_can_be_trained_through_the_marginals_and_the_evidence(model):
+    weights = torch.randn(2, 5, len(model.vocabulary)).double()
+    weights[0, 1, 1:] = -torch.inf
+    (gradient,) = torch.autograd.grad(model.log_evidence(weights.requires_grad_()).sum(), weights)
+    assert_close(gradient, model.marginals(weights))
+    assert torch.autograd.gradcheck(model.marginals, weights, fast_mode=True)
+    # gradcheck changes its inputs in place, and so changes the model.
+    parameters = list(model.requires_grad_().parameters())
+    assert torch.autograd.gradcheck(lambda *_: model.marginals(weights.detach()), parameters, fast_mode=True)
+
+
+def test_an_impossible_row_of_weights_leaves_the_gradients_finite(model):
+    weights = 40 * torch.randn(2, 4, len(model.vocabulary))
+    weights[0, 1] = -torch.inf
+    single = model.float().requires_grad_()
+    posterior = single.marginals(weights.requires_grad_())
+    assert not posterior[0].any() and single.log_evidence(weights)[0] == -torch.inf
+    gradients = torch.autograd.grad(posterior.square().sum(), [weights, *single.parameters()])
+    assert all(gradient.isfinite().all() for gradient in gradients)
+
+
+def test_a_models_inference_compiles_whole(model):
+    weights = torch.randn(2, 4, len(model.vocabulary)).double()
+    for method in (model.marginals, model.log_evidence):
+        torch.compiler.reset()
+        assert_close(torch.compile(method, fullgraph=True, backend="eager")(weights), method(weights))
+
+
 def test_a_low_temperature_is_plainer(model):
     def entropy(own):
         posterior = own.marginals(own.weights([[None] * 4]))

@@ -1,0 +1,1 @@
+"""The backends that need only torch, and so run on any device and take any structure."""
