@@ -3,6 +3,9 @@
 # PyTorch's wheels carry CUDA, so the host needs only its driver. Without --gpus, the CPU is used.
 FROM python:3.12-slim
 
+# Triton builds a small launcher for each kernel, and torch.compile builds C++.
+RUN apt-get update && apt-get install --yes --no-install-recommends g++ && rm -r /var/lib/apt/lists/*
+
 COPY pyproject.toml README.md LICENSE /tmp/source/
 COPY conf /tmp/source/conf
 COPY chordnet /tmp/source/chordnet

@@ -1,12 +1,15 @@
 """Chain inference in chordnet and in its peers, side by side, on the same inputs and cores.
 
     pip install '.[peers]'
-    python scripts/benchmark_chain.py table|random|structured|scaling [--threads 1] [--device cuda]
+    python scripts/benchmark_chain.py table|random|structured|scaling|gradient|key_shared|gpu [--threads 1]
 
 Every library is given the log-emissions in its own array type, already in memory, and its answer is checked;
 a peer that disagrees is named, and counts only if no other agrees.
 dynamax is jitted and vmapped, with compilation left out. hmmlearn's C++ routines are called directly, in their
 scaling form. Times are the best of several runs. Peak memory is the rise in the process's resident size.
+
+The gpu suite puts the Triton kernels beside dynamax on the same card, at the better of its sequential and parallel
+algorithms, and beside the torch path. Its times are wall times of one call, from the host, until the card has finished.
 """
 
 import argparse
@@ -16,6 +19,7 @@ import os
 import re
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import geometric_mean
 
@@ -24,14 +28,15 @@ EXTREMES = [(1, 32, 8), (1, 1_000_000, 8), (1, 300, 1024), (16, 50, 1024)]
 TASKS = ("likelihood", "marginals", "e_step", "viterbi", "sampling")
 
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-parser.add_argument("suite", choices=["table", "random", "structured", "scaling"])
+parser.add_argument("suite", choices=["table", "random", "structured", "scaling", "gradient", "key_shared", "gpu"])
 parser.add_argument("--threads", type=int, default=1)
-parser.add_argument("--device", default="cpu")
 parser.add_argument("--seed", type=int, default=0)
 parser.add_argument("--peers", default="dynamax,hmmlearn,pomegranate")
 options = parser.parse_args()
-# XLA sizes its thread pool as it loads, by the cores that the process may use.
-os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: options.threads])
+DEVICE = "cuda" if options.suite == "gpu" else "cpu"
+if DEVICE == "cpu":  # XLA sizes its thread pool as it loads, by the cores that the process may use.
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: options.threads])
+os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
 os.environ["OMP_NUM_THREADS"] = str(options.threads)
 
 import numpy as np  # noqa: E402
@@ -44,25 +49,36 @@ Jobs = dict[str, Callable]
 
 
 def chordnet_jobs(start, transitions, emission) -> Jobs:
-    moved = transitions.holding(tuple(table.to(options.device) for table in transitions.tables))
-    arguments = (start.to(options.device), moved, emission.to(options.device))
+    moved = transitions.holding([table.to(DEVICE) for table in transitions.tables])
+    arguments = (start.to(DEVICE), moved, emission.to(DEVICE))
 
     def finished(function: Callable) -> Callable:
-        return lambda: (function(*arguments), options.device != "cpu" and torch.accelerator.synchronize())[0]
+        def run():
+            result = function(*arguments)
+            if DEVICE == "cuda":
+                torch.cuda.synchronize()
+            return result
 
-    e_step, viterbi = (lambda *a: chain.expected_counts(*a).transition[0][0]), (lambda *a: chain.viterbi(*a).path)
+        return run
+
+    def e_step(*given):
+        return chain.expected_counts(*given).transition[0][0]
+
+    def viterbi(*given):
+        return chain.viterbi(*given).path
+
     return dict(zip(TASKS, map(finished, (chain.log_likelihood, chain.marginals, e_step, viterbi, chain.sample))))
 
 
 def dynamax_jobs(start, transitions, emission) -> Jobs:
     import jax
-    from dynamax.hidden_markov_model import inference
+    from dynamax.hidden_markov_model import inference, parallel_inference
 
     tables, steps = (
         jax.numpy.asarray(transitions.dense().exp().numpy()),
         jax.numpy.asarray(transitions.steps(emission.shape[1] + 1)),
     )
-    device = jax.devices("cpu" if options.device == "cpu" else "gpu")[0]
+    device = jax.devices("cpu" if DEVICE == "cpu" else "gpu")[0]
     inputs = jax.device_put(
         (start.exp().numpy(), tables, emission.numpy(), jax.random.split(jax.random.key(0), len(emission))), device
     )
@@ -89,6 +105,19 @@ def dynamax_jobs(start, transitions, emission) -> Jobs:
     if len(tables) == 1 and isinstance(transitions, Dense):
         both = job(e_step, lambda result: (result[0].sum(0), result[1]))
         jobs["e_step"] = lambda: both()[0]
+        if DEVICE == "cuda" and emission.shape[1] > 1000 and emission.numel() * emission.shape[2] < 2e8:
+
+            def parallel_e_step(_, *arguments):
+                posterior = parallel_inference.hmm_smoother(*arguments[:3])
+                return posterior.trans_probs, posterior.smoothed_probs
+
+            scanned = job(parallel_e_step, lambda result: (result[0].sum(0), result[1]))
+            jobs |= {
+                "likelihood, scan": job(lambda _, *a: parallel_inference.hmm_filter(*a[:3]).marginal_loglik),
+                "marginals, scan": job(lambda _, *a: parallel_inference.hmm_smoother(*a[:3]).smoothed_probs),
+                "e_step, scan": lambda: scanned()[0],
+                "sampling, scan": job(lambda key, *a: parallel_inference.hmm_posterior_sample(key, *a[:3])[1]),
+            }
     return jobs
 
 
@@ -151,13 +180,13 @@ def resident(field: str) -> int:
     return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1])
 
 
-def measure(job: Callable) -> tuple[np.ndarray, float, float]:
+def measure(job: Callable, seconds: float = 0.35) -> tuple[np.ndarray, float, float]:
     """Return the answer, the best time in milliseconds, and the peak memory in megabytes."""
     job()
     ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")
     before, began, times = resident("VmRSS"), time.perf_counter(), []
-    while len(times) < 300 and (not times or time.perf_counter() - began < 0.35):
+    while len(times) < 300 and (not times or time.perf_counter() - began < seconds):
         answer, start = None, time.perf_counter()
         answer = job()
         times.append(time.perf_counter() - start)
@@ -224,6 +253,63 @@ def structured() -> dict[str, tuple]:
     }
 
 
+def like_jazz() -> KeyShared:
+    within, across = torch.randn(2, 128, 128).log_softmax(2)
+    return KeyShared(within + math.log(0.9), across, torch.full((128, 12, 12), 0.1 / 11).log())
+
+
+def key_shared() -> list[dict]:
+    """The kernels against the torch loop, at the size that whole tunes need."""
+    rows = []
+    for task, job in chordnet_jobs(*inputs((200, 64, 1536), like_jazz())).items():
+        _, milliseconds, _ = measure(job, 2)
+        with chain.using("loop"):
+            _, loop_ms, _ = measure(job, 2)
+        rows.append({"task": task, "ms": milliseconds, "loop_ms": loop_ms, "ratio": loop_ms / milliseconds})
+    return rows
+
+
+def gradient() -> list[dict]:
+    """The marginals alone, and with their gradient by the start, the transitions and the evidence."""
+    rows = []
+    for shape in [(2, 3000, 29), (64, 32, 64), (8, 500, 170)]:
+        start, transitions, emission = inputs(shape)
+        given = [tensor.to(DEVICE) for tensor in (start, transitions.tables[0], emission)]
+        leaves, cotangent = [tensor.clone().requires_grad_() for tensor in given], torch.randn_like(given[2])
+
+        def with_gradient(leaves=leaves, cotangent=cotangent):
+            return torch.autograd.grad(chain.marginals(*leaves), leaves, cotangent)[0].cpu()
+
+        _, alone, _ = measure(lambda given=given: chain.marginals(*given)[0, 0].cpu())
+        _, both, _ = measure(with_gradient)
+        rows.append({"shape": "x".join(map(str, shape)), "ms": alone, "with_gradient_ms": both, "ratio": both / alone})
+    return rows
+
+
+def on_a_card() -> list[dict]:
+    """The table's shapes, the shipped models' own, and one with too many states for a single program to do well."""
+    cases = {"x".join(map(str, shape)): inputs(shape) for shape in [*TABLE, (1000, 32, 256), (16, 50, 1024)]}
+    cases |= {name: case for name, case in structured().items() if not name.startswith("key-shared")}
+    cases |= {f"key-shared {batch}x64x1536": inputs((batch, 64, 1536), like_jazz()) for batch in (1, 200)}
+    peers = {name: dynamax_jobs(*case) for name, case in cases.items()}
+    with ThreadPoolExecutor() as pool:  # XLA takes minutes to compile these one after another.
+        list(pool.map(lambda job: job() is None, [job for jobs in peers.values() for job in jobs.values()]))
+    rows = []
+    for name, case in cases.items():
+        for task, job in chordnet_jobs(*case).items():
+            ours, milliseconds, _ = measure(job, 0.1)
+            with chain.using("torch"):
+                plain, torch_ms, _ = measure(job, 0.05)
+            results = [measure(other, 0.1) for mode, other in peers[name].items() if mode.split(",")[0] == task]
+            wrong = ["torch"] * (not agrees(task, ours, plain))
+            wrong += ["dynamax"] * (not all(agrees(task, ours, answer) for answer, _, _ in results))
+            peer_ms = min((result[1] for result in results), default=None)
+            times = {"ms": milliseconds, "torch_ms": torch_ms, "dynamax_ms": peer_ms}
+            ratio = peer_ms and peer_ms / milliseconds
+            rows.append({"shape": name, "task": task, **times, "ratio": ratio, "disagrees": " ".join(wrong)})
+    return rows
+
+
 def scaling() -> list[dict]:
     rows = []
     for small, large in [
@@ -247,28 +333,36 @@ def scaling() -> list[dict]:
     return rows
 
 
-def main() -> None:
-    torch.set_num_threads(options.threads)
-    torch.manual_seed(options.seed)
-    if options.suite == "scaling":
-        return print(terminal.table(scaling()))
+def cpu_cases() -> dict[str, tuple]:
+    if options.suite == "structured":
+        return structured()
     rng, shapes = np.random.default_rng(options.seed), list(TABLE if options.suite == "table" else EXTREMES)
     while options.suite == "random" and len(shapes) < 10:
         shape = tuple(int(size) for size in np.exp(rng.uniform(np.log([1, 32, 8]), np.log([2000, 100_000, 1024]))))
-        shapes += [shape] * (math.prod(shape) * (shape[2] + 30) < 3e8)
-    cases = (
-        structured()
-        if options.suite == "structured"
-        else {"x".join(map(str, shape)): inputs(shape) for shape in shapes}
-    )
-    rows = [row for name, arguments in cases.items() for row in compare(name, arguments)]
+        if math.prod(shape) * (shape[2] + 30) < 3e8:
+            shapes.append(shape)
+    return {"x".join(map(str, shape)): inputs(shape) for shape in shapes}
+
+
+def main() -> None:
+    torch.set_num_threads(options.threads)
+    torch.manual_seed(options.seed)
+    without_peers = {"scaling": scaling, "gradient": gradient, "key_shared": key_shared}
+    if options.suite in without_peers:
+        print(terminal.table(without_peers[options.suite]()))
+        return
+    if options.suite == "gpu":
+        print(torch.cuda.get_device_name())
+        print(terminal.table(gradient()))
+        rows = on_a_card()
+    else:
+        rows = [row for name, arguments in cpu_cases().items() for row in compare(name, arguments)]
     print(terminal.table(rows))
-    for label, ratios in {
-        "without sampling": [r["ratio"] for r in rows if r["task"] != "sampling"],
-        "all": [r["ratio"] for r in rows],
-    }.items():
+    compared = [row for row in rows if row["ratio"]]
+    without_sampling = [row for row in compared if row["task"] != "sampling"]
+    for label, chosen in {"without sampling": without_sampling, "all": compared}.items():
+        ratios = [row["ratio"] for row in chosen]
         print(f"{label}: {len(ratios)} cells, geometric mean {geometric_mean(ratios):.2f}, lowest {min(ratios):.2f}")
-    return None
 
 
 if __name__ == "__main__":

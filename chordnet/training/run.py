@@ -57,6 +57,18 @@ def _flat(node: Any, name: str = "") -> dict[str, Any]:
     return {k: v for key, value in node.items() for k, v in _flat(value, f"{name}.{key}".lstrip(".")).items()}
 
 
+def _hardware(device: object, devices: object) -> dict[str, Any]:
+    """Turn a device as torch names it, such as cuda:1, into the two settings that Lightning takes for it."""
+    accelerator, numbered, index = str(device).partition(":")
+    if not numbered:
+        return {}
+    if not index.isdecimal():
+        raise ChordnetError(f"{device!r} is not a device; write it like cuda:1")
+    if devices != 1:
+        raise ChordnetError(f"{device} names one device, but trainer.devices is {devices}")
+    return {"accelerator": accelerator, "devices": 1 if accelerator == "cpu" else [int(index)]}
+
+
 class _AtomicIO(TorchCheckpointIO):
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
         torch.save(checkpoint, buffer := io.BytesIO())  # Written directly, a full disk would be a RuntimeError.
@@ -137,6 +149,7 @@ class Run:
     def _trainer(self, folder: Path) -> lightning.Trainer:
         config, options = self.config, plain(self.config.trainer)
         del options["compile"]
+        options |= _hardware(options["accelerator"], options["devices"])
         for name in ("epochs", "patience", "batch_size"):
             if not isinstance(config.optimizer[name], int) or config.optimizer[name] < 1:
                 raise ChordnetError(f"optimizer.{name} must be a whole number from 1 up")

@@ -16,6 +16,7 @@ from chordnet.corpora.splits import held_out
 from chordnet.display.progress import progress
 from chordnet.errors import ChordnetError
 from chordnet.formats import audio
+from chordnet.inference.precision import to_device
 from chordnet.recognition import labels
 from chordnet.recognition.cqt import ConstantQ
 from chordnet.recognition.gaussian_hmm import Batch
@@ -38,8 +39,9 @@ class Track:
 
 
 def batch_of(tracks: Sequence[Track], device: torch.device | str = "cpu") -> Batch:
-    features = pad_sequence([one.features for one in tracks], True).to(device).float()
-    targets = pad_sequence([one.labels for one in tracks], True, labels.UNKNOWN).to(device)
+    device = torch.device(device)
+    features = to_device(pad_sequence([one.features for one in tracks], True), device).float()
+    targets = to_device(pad_sequence([one.labels for one in tracks], True, labels.UNKNOWN), device)
     return Batch(features, targets, torch.tensor([len(one.labels) for one in tracks]))
 
 
