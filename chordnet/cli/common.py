@@ -14,7 +14,7 @@ OUTPUT_HELP = "write .mid, .wav, .musicxml, .txt, .json, .abc, .cho, .lab or a .
 
 def device_option(parser: argparse.ArgumentParser) -> None:
     default = os.environ.get("CHORDNET_DEVICE", "cpu")
-    parser.add_argument("--device", default=default, help="cpu, cuda, or auto for cuda if any (default: %(default)s)")
+    parser.add_argument("--device", default=default, help="cpu, cuda, cuda:1, or auto (default: %(default)s)")
 
 
 def model_options(
