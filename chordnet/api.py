@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from chordnet import checkpoint
-from chordnet.corpora.reading import read_chart, read_melody
+from chordnet.composing import filling, harmonising, reharmonising, sampling, scoring
+from chordnet.composing.slots import Slotted
 from chordnet.errors import ChordnetError, ChordnetWarning
-from chordnet.progression import filling, harmonising, reharmonising, sampling, scoring
-from chordnet.progression.model import ProgressionModel
-from chordnet.progression.slots import Slotted
+from chordnet.models.protocol import ProgressionModel
+from chordnet.reading import read_chart, read_melody
 from chordnet.theory.key import Key
 from chordnet.theory.notes import Score
 from chordnet.theory.progression import Metre, Progression
@@ -24,10 +24,10 @@ read = read_chart
 
 
 def _model(model: Model) -> ProgressionModel:
-    found = checkpoint.opened(model)
-    if not isinstance(found, ProgressionModel):
+    opened = checkpoint.opened(model)
+    if not isinstance(opened, ProgressionModel):
         raise ChordnetError("this needs a progression model, such as jazz, and was given a recogniser")
-    return found
+    return opened
 
 
 def _key(key: KeyName) -> Key | None:
@@ -35,12 +35,12 @@ def _key(key: KeyName) -> Key | None:
 
 
 def _slotted(chart: Chart, model: Model, key: KeyName, gaps: bool = False, temperature: float = 1.0) -> Slotted:
-    progression = read_chart(chart)
-    slotted = Slotted(_model(model).tempered(temperature), progression if gaps else progression.complete(), _key(key))
+    progression = read_chart(chart) if gaps else read_chart(chart).complete()
+    slotted = Slotted(_model(model).tempered(temperature), progression, _key(key))
     if between := slotted.chart.between_slots(slotted.per_bar):
-        listed = ", ".join(f"{chord} in bar {bar}" for bar, chord in between[:5]) + (
-            ", ..." if len(between) > 5 else ""
-        )
+        listed = ", ".join(f"{chord} in bar {bar}" for bar, chord in between[:5])
+        if len(between) > 5:
+            listed += ", ..."
         warnings.warn(f"the model does not hear chords between its slots: {listed}", ChordnetWarning, stacklevel=3)
     return slotted
 
@@ -61,9 +61,8 @@ def sample(
 
     ``ending`` is ``"tonic"``, ``"turnaround"`` or ``"free"``.
     """
-    return sampling.sample(
-        _model(model), n, bars, _key(key), Metre.parse(metre) if metre else None, form, ending, temperature, seed
-    )
+    parsed_metre = Metre.parse(metre) if metre else None
+    return sampling.sample(_model(model), n, bars, _key(key), parsed_metre, form, ending, temperature, seed)
 
 
 def fill(
@@ -121,7 +120,9 @@ def harmonize(
 ) -> list[Progression]:
     """Return the most probable chords under a melody or, given n or a seed, exact samples."""
     notes = melody if isinstance(melody, Score) else read_melody(melody)
-    return harmonising.harmonise(_model(model), notes, _key(key), 1 if n is None and seed is not None else n, seed)
+    if n is None and seed is not None:
+        n = 1
+    return harmonising.harmonise(_model(model), notes, _key(key), n, seed)
 
 
 def show(chart: Chart) -> Any:

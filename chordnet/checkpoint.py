@@ -1,50 +1,82 @@
 """One file holds a model: its kind, plain-typed settings, weights and a format version.
 
-Opening one runs no code from it: torch loads it with ``weights_only``, and the kind comes from a closed table.
+Opening one runs no code from it: torch loads it with ``weights_only``, and the kind is looked up in the registry.
 """
 
 import io
 import warnings
 from functools import cache
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from chordnet import files
+from chordnet import files, registry, upgrading
+from chordnet.components import Component
 from chordnet.errors import ChordnetError
 
-FORMAT = 1
+FORMAT = 2
 SHIPPED = Path(__file__).with_name("pretrained")
-_KINDS = {
-    "hmm": "progression.hmm.Hmm",
-    "tree": "progression.metrical_tree.MetricalTree",
-    "key_sharing": "progression.key_sharing.KeySharingHmm",
-    "gaussian_hmm": "recognition.gaussian_hmm.GaussianHmm",
-    "stacked": "recognition.stacking.Stacked",
-    "crf": "recognition.chm_crf.ChmCrf",
-    "folded_crf": "recognition.crf.Crf",
-}
-
-
-def model_class(kind: str) -> Any:
-    if kind not in _KINDS:
-        raise ChordnetError(f"there is no model of kind {kind!r}; the kinds are {', '.join(_KINDS)}")
-    module, _, name = _KINDS[kind].rpartition(".")
-    return getattr(import_module(f"chordnet.{module}"), name)
+_MISFITS = (KeyError, IndexError, TypeError, ValueError, RuntimeError, AttributeError)
 
 
 def shipped_names() -> list[str]:
     return sorted(path.stem for path in SHIPPED.glob("*.ckpt"))
 
 
-def save(model: Any, path: str | Path) -> None:
-    """Write a model, atomically."""
+def _encoded(model: Component) -> bytes:
     weights = {name: tensor.detach().cpu().clone() for name, tensor in model.state_dict().items()}
     buffer = io.BytesIO()
     torch.save({"chordnet": FORMAT, "kind": model.kind, "settings": model.settings, "weights": weights}, buffer)
-    files.write(Path(path), buffer.getvalue())
+    return buffer.getvalue()
+
+
+def _built(model_class: Any, stored: dict[str, Any]) -> Any:
+    with torch.random.fork_rng(devices=[]):
+        model = model_class(**stored["settings"])
+    model.load_state_dict(stored["weights"])
+    if any(tensor.isnan().any() for tensor in model.state_dict().values()):
+        raise ValueError("its weights hold NaN")
+    return model
+
+
+def _summary(error: Exception) -> str:
+    return " ".join(line.strip() for line in str(error).splitlines()[:2])
+
+
+def check_savable(model: Any) -> None:
+    """Refuse a model that would not come back as it is."""
+    kind = registry.require_kind(type(model))
+    if not isinstance(model, Component):
+        raise ChordnetError(f"{kind} cannot be saved: it must be a ProgressionModel or a Recogniser")
+    for name, part in model.named_children():
+        if isinstance(part, Component) and isinstance(model.settings.get(name), dict):
+            registry.require_kind(type(part))
+    try:
+        stored = torch.load(io.BytesIO(_encoded(model)), weights_only=True)
+    except Exception as error:  # Pickling fails in many ways.
+        raise ChordnetError(f"{kind} cannot be saved: its constructor's arguments must be plain values") from error
+    try:
+        rebuilt = _built(type(model), stored)
+    except _MISFITS as error:
+        raise ChordnetError(f"{kind} cannot be saved, as it would not load: {_summary(error)}") from error
+    rebuilt_classes = {name: type(module) for name, module in rebuilt.named_modules()}
+    for name, module in model.named_modules():
+        if rebuilt_classes.get(name) is not type(module):
+            raise ChordnetError(
+                f"{kind} cannot be saved: its constructor does not make {name} a {type(module).__name__}"
+            )
+
+
+def write(model: Component, path: Path) -> None:
+    """Write a model that ``check_savable`` has passed, atomically."""
+    files.write(path, _encoded(model))
+
+
+def save(model: Any, path: str | Path) -> None:
+    """Write a model, atomically. One that could not be loaded again is refused."""
+    check_savable(model)
+    write(model, Path(path).expanduser())
 
 
 def locate(name_or_path: str | Path) -> Path:
@@ -52,7 +84,8 @@ def locate(name_or_path: str | Path) -> Path:
     path = Path(name_or_path).expanduser()
     if str(name_or_path) in shipped_names() and not path.is_file():
         return SHIPPED / f"{name_or_path}.ckpt"
-    path = path / "model.ckpt" if path.is_dir() else path
+    if path.is_dir():
+        path = path / "model.ckpt"
     if not path.is_file():
         raise ChordnetError(f"{path} is not a checkpoint file or a shipped model ({', '.join(shipped_names())})")
     return path
@@ -84,18 +117,23 @@ def usable_device(device: str | torch.device) -> torch.device:
         raise ChordnetError(f"the device {str(device)!r} is not available") from error
 
 
-def load(name_or_path: str | Path, device: str | torch.device = "cpu") -> Any:
-    """Return a model that is ready to use. ``requires_grad_()`` makes it trainable again."""
+def load_trainable(name_or_path: str | Path) -> Any:
+    """Return a model in which the parameters that its constructor leaves trainable still are."""
     path = locate(name_or_path)
     stored = _read(path)
     try:
-        with torch.random.fork_rng(devices=[]):
-            model = model_class(stored["kind"])(**stored["settings"])
-        model.load_state_dict(stored["weights"])
-        if any(tensor.isnan().any() for tensor in model.state_dict().values()):
-            raise ValueError("its weights hold NaN")
-    except (KeyError, IndexError, TypeError, ValueError, RuntimeError, AttributeError) as error:
-        raise ChordnetError(f"{path} is damaged: {str(error).splitlines()[0]}") from error
+        if stored["chordnet"] == 1:
+            stored = upgrading.from_format_1(stored)
+        return _built(registry.class_of(stored["kind"]), stored)
+    except ChordnetError as error:
+        raise ChordnetError(f"{path}: {error}") from error
+    except _MISFITS as error:
+        raise ChordnetError(f"{path} is damaged, or its model's code has changed: {_summary(error)}") from error
+
+
+def load(name_or_path: str | Path, device: str | torch.device = "cpu") -> Any:
+    """Return a model that is ready to use. ``requires_grad_()`` makes it trainable again."""
+    model = load_trainable(name_or_path)
     return model.requires_grad_(False).eval().to(usable_device(device))
 
 

@@ -1,11 +1,29 @@
 """The error that bad input raises, and the warning that doubtful input does."""
 
+import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 
 class ChordnetError(ValueError):
     """Something that the user can put right. The message is one line, and names the cause."""
+
+
+class Unsupported(ChordnetError):
+    """A request that this kind of model cannot meet exactly."""
+
+
+class Stopped(KeyboardInterrupt):
+    """Ctrl-C, or a SIGTERM, ended a run."""
+
+    def __init__(self, signal_number: int, advice: str = "") -> None:
+        super().__init__(signal_number, advice)
+        self.signal_number = signal_number
+        self.advice = advice
+
+    def __str__(self) -> str:
+        cause = "Ctrl-C" if self.signal_number == signal.SIGINT else "SIGTERM"
+        return "; ".join(filter(None, [f"stopped by {cause}", self.advice]))
 
 
 class ChordnetWarning(UserWarning):

@@ -1,6 +1,6 @@
 """Naming the chords in audio or MIDI, and writing them in any format."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
@@ -9,26 +9,35 @@ import numpy as np
 import torch
 
 from chordnet import checkpoint, writing
-from chordnet.corpora.walking import bounded, existing
 from chordnet.errors import ChordnetError, located
 from chordnet.formats import audio, chart, lab
+from chordnet.recognition.beats import RATE as BEAT_RATE
+from chordnet.recognition.beats import track_beats
+from chordnet.recognition.from_notes import progression_of
+from chordnet.recognition.frontends.notes import NotePlanes
 from chordnet.recognition.recogniser import Audio, Recogniser
 from chordnet.theory import timing
 from chordnet.theory.annotation import Annotation
 from chordnet.theory.chord import NO_CHORD
 from chordnet.theory.notes import Score
 from chordnet.theory.progression import Metre, Progression, into_bars
+from chordnet.walking import bounded, existing
 
-_MIDI = (".mid", ".midi", ".kar")
-SUFFIXES = (*audio.SUFFIXES, *_MIDI)
+_TICKS = 480  # To a beat.
 Model = str | Path | Recogniser
 
 
 def recogniser(model: Model) -> Recogniser:
-    found = checkpoint.opened(model)
-    if not isinstance(found, Recogniser):
-        raise ChordnetError("this needs a recogniser of audio, such as crf or stacked")
-    return found
+    opened = checkpoint.opened(model)
+    if not isinstance(opened, Recogniser):
+        raise ChordnetError("this needs a recogniser, such as crf or stacked, and was given a progression model")
+    return opened
+
+
+def suffixes_for(model: Recogniser) -> tuple[str, ...]:
+    """Return the endings of the files to take from a folder. Beside a model for audio, MIDI goes to notes."""
+    also = NotePlanes.suffixes if model.front_end.takes == "audio" else ()
+    return (*model.front_end.suffixes, *also)
 
 
 @dataclass
@@ -36,6 +45,7 @@ class Transcript:
     """One file's chords, with what other formats need of the file: its notes, or its features."""
 
     source: Path
+    model: Recogniser
     annotation: Annotation
     score: Score | None = None
     features: torch.Tensor | None = None
@@ -45,42 +55,45 @@ class Transcript:
     def of(cls, source: Path, model: Recogniser, vocabulary: str | None = None) -> "Transcript":
         if existing(source).is_dir():
             raise ChordnetError(f"{source} holds no audio or MIDI files")
-        if source.suffix.lower() in _MIDI:
-            from chordnet.formats import midi
-            from chordnet.recognition.from_notes import annotation_of
+        if source.suffix.lower() in NotePlanes.suffixes:
+            return cls._of_midi(source, model, vocabulary)
+        if model.front_end.takes != "audio" and source.suffix.lower() not in model.front_end.suffixes:
+            raise ChordnetError(f"{source}: a model of kind {model.kind} takes only {model.front_end.takes}")
+        heard = model.hear(source)
+        return cls(source, model, model.annotate(heard, vocabulary, source.stem), features=heard.features)
 
-            with located(source):
-                score = midi.read(bounded(source.open("rb")))
-                return cls(
-                    source,
-                    replace(annotation_of(score, checkpoint.opened("notes"), vocabulary), title=source.stem),
-                    score,
-                )
-        samples = model.listen(source)
-        features, seconds = model.features(samples), len(samples) / model.rate
-        del samples  # Decoding is the peak of memory, and can do without them.
-        return cls(source, model.annotate(features, seconds, vocabulary, source.stem), None, features)
+    @classmethod
+    def _of_midi(cls, source: Path, model: Recogniser, vocabulary: str | None) -> "Transcript":
+        from chordnet.formats import midi
+
+        if not isinstance(model.front_end, NotePlanes):
+            model = checkpoint.opened("notes")
+        assert isinstance(model.front_end, NotePlanes)
+        with located(source):
+            score = midi.read(bounded(source.open("rb")))
+            heard = model.front_end.hear_score(score)
+        return cls(source, model, model.annotate(heard, vocabulary, source.stem), score)
 
     def chart(self, bpm: float | None = None, metre: str | Metre = "4/4") -> Progression:
-        """Put the chords in bars: a MIDI file's own, or on beats that are tracked or that ``bpm`` gives."""
+        """Put the chords in bars: a MIDI file's, or on beats that are tracked or that ``bpm`` gives."""
         if self.score:
-            from chordnet.recognition.from_notes import progression_of
-
-            return progression_of(self.score, lambda: checkpoint.opened("notes"))
-        from chordnet.recognition.beats import RATE, track_beats
-
-        beats = (
-            timing.steady_beats(self.annotation, bpm) if bpm is not None else track_beats(audio.read(self.source, RATE))
-        )
+            return progression_of(self.score, lambda: self.model)
+        if bpm is None:
+            beats = track_beats(audio.read(self.source, BEAT_RATE))
+        else:
+            beats = timing.steady_beats(self.annotation, bpm)
         return timing.on_beats(self.annotation, beats, Metre.parse(metre))
 
     def _midi(self) -> bytes | str:
         """Block chords at 120 beats a minute, which keeps them in time with the recording."""
-        changes = [(Fraction(round(960 * s.start), 480), s.chord or NO_CHORD) for s in self.annotation]
-        bars = into_bars(
-            changes,
-            [Fraction(4)] * int(self.annotation.end / 2) + [Fraction(round(960 * (self.annotation.end % 2)) or 1, 480)],
-        )
+
+        def beats(seconds: float) -> Fraction:
+            return Fraction(round(2 * _TICKS * seconds), _TICKS)
+
+        changes = [(beats(segment.start), segment.chord or NO_CHORD) for segment in self.annotation]
+        whole_bars, seconds_left = divmod(self.annotation.end, 2)
+        last_bar = beats(seconds_left) or Fraction(1, _TICKS)
+        bars = into_bars(changes, [*[Fraction(4)] * int(whole_bars), last_bar])
         return writing.content(Progression(bars, self.annotation.key, title=self.annotation.title), ".mid", "block")
 
     def _html(self) -> str:

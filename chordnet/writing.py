@@ -39,8 +39,8 @@ def check_target(path: str | Path, inputs: Iterable[object] = (), suffixes: Sequ
 
 def sound(progression: Progression, style: str | None = None, melody: Any = None) -> Any:
     """Return the progression played on the built-in synthesiser, as samples at RATE."""
-    from chordnet.progression.performance import perform
     from chordnet.synthesis import tones
+    from chordnet.synthesis.performance import perform
 
     score = perform(progression, style, melody)
     beat = 60 / score.tempos[0][1]
@@ -80,7 +80,7 @@ def content(progression: Progression, suffix: str, style: str | None = None, mel
         return import_module("chordnet.formats.musicxml").write_compressed(progression)
     if suffix == ".wav":
         return import_module("chordnet.formats.audio").wav(sound(progression, style, melody), RATE)
-    from chordnet.progression.performance import perform
+    from chordnet.synthesis.performance import perform
 
     score = perform(progression, style, melody)
     if suffix in (".mid", ".midi"):
@@ -102,25 +102,20 @@ def write(
     Text charts and JSON hold several in one file. Otherwise ``a.mid`` becomes ``a-1.mid``, ``a-2.mid`` and so on.
     """
     target = check_target(path, inputs)
-    suffix, every = (
-        target.suffix.lower(),
-        [progressions] if isinstance(progressions, Progression) else list(progressions),
-    )
+    suffix = target.suffix.lower()
+    pieces = [progressions] if isinstance(progressions, Progression) else list(progressions)
     if suffix == ".json" and not isinstance(progressions, Progression):
-        found: dict[Path, bytes | str] = {
-            target: json.dumps([progression_json.to_plain(p.complete()) for p in every]) + "\n"
-        }
-    elif len(every) == 1:
-        found = {target: content(every[0], suffix, style, melody)}
+        files.write(target, json.dumps([progression_json.to_plain(piece.complete()) for piece in pieces]) + "\n")
+    elif len(pieces) == 1:
+        files.write(target, content(pieces[0], suffix, style, melody))
     elif suffix in (".txt", ".chart"):
-        found = {target: "\n".join(chart.write(replace(p, title=p.title or str(n))) for n, p in enumerate(every, 1))}
+        titled = (replace(piece, title=piece.title or str(number)) for number, piece in enumerate(pieces, 1))
+        files.write(target, "\n".join(map(chart.write, titled)))
     else:
-        names = [
-            check_target(target.with_stem(f"{target.stem}-{n + 1:0{len(str(len(every)))}}"), inputs)
-            for n in range(len(every))
-        ]
-        for name, progression in zip(names, every):
-            files.write(name, content(progression, suffix, style, melody))
-        return names
-    files.write(target, found[target])
+        digits = len(str(len(pieces)))
+        numbered = [target.with_stem(f"{target.stem}-{number + 1:0{digits}}") for number in range(len(pieces))]
+        targets = [check_target(name, inputs) for name in numbered]
+        for name, piece in zip(targets, pieces):
+            files.write(name, content(piece, suffix, style, melody))
+        return targets
     return [target]

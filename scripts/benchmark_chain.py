@@ -218,9 +218,9 @@ def compare(name: str, arguments: tuple) -> list[dict]:
     for task, job in chordnet_jobs(*arguments).items():
         ours, milliseconds, megabytes = measure(job)
         results = [
-            (*measure(own), peer)
+            (*measure(peer_job), peer)
             for peer, jobs in peers.items()
-            for mode, own in jobs.items()
+            for mode, peer_job in jobs.items()
             if mode.split(",")[0] == task
         ]
         wrong = {peer for answer, _, _, peer in results if not agrees(task, ours, answer)}

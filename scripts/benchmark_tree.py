@@ -15,14 +15,13 @@ import numpy as np
 import pyagrum
 import torch
 
-from chordnet.corpora.reading import read_corpus
 from chordnet.display import terminal
 from chordnet.inference import tree
-from chordnet.progression import em
-from chordnet.progression.metrical_tree import MetricalTree
-from chordnet.progression.vocabulary import Vocabulary
+from chordnet.models import em
+from chordnet.models.metrical_tree import MetricalTree
+from chordnet.models.vocabulary import Vocabulary
+from chordnet.reading import read_corpus
 from chordnet.theory.chord import FAMILY_CHORDS
-from chordnet.training.tunes import started
 
 
 def network(tables: tree.Tree) -> pyagrum.BayesNet:
@@ -52,9 +51,11 @@ def peer_seconds(model: MetricalTree, rows, threads: int) -> float:
     for row, ours in zip(evidence, tree.marginals(tables, evidence).chain):
         began = time.perf_counter()
         engine.updateEvidence({f"h{slot}": weights for slot, weights in enumerate(row.exp().tolist())})
-        found = {name: engine.posterior(name) for name in graph.names()}
+        posteriors = {name: engine.posterior(name) for name in graph.names()}
         times.append(time.perf_counter() - began)
-        assert np.allclose([found[f"h{slot}"].toarray() for slot in range(32)], ours, atol=1e-4), "the answers differ"
+        assert np.allclose([posteriors[f"h{slot}"].toarray() for slot in range(32)], ours, atol=1e-4), (
+            "the answers differ"
+        )
     return float(np.median(times[1:]))
 
 
@@ -68,7 +69,9 @@ def main() -> None:
     vocabulary, table = Vocabulary(FAMILY_CHORDS), []
     rows = vocabulary.encode([tune.slots[-32:] for tune in read_corpus(options.benchmark).split("train")])
     for tree_states, states in [(4, 16), (8, 32), (2, 64)]:
-        model, times = started(MetricalTree(tree_states, states, vocabulary=vocabulary), rows), []
+        model = MetricalTree(tree_states, states, vocabulary=vocabulary)
+        model.start_from(rows.frequencies())
+        times = []
         for _ in range(5):
             began = time.perf_counter()
             counts = em.expectation([model], [rows])[1]

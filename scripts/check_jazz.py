@@ -1,6 +1,6 @@
 """Measure the jazz model as a musician's tool: its style, its originality, its harmonisations and its speed.
 
-python scripts/check_jazz.py benchmark.jsonl LEAD_SHEETS [--transformer teacher.pt]
+python scripts/check_jazz.py benchmark.jsonl LEAD_SHEETS [--transformer RUN]
 """
 
 import argparse
@@ -10,20 +10,20 @@ import zlib
 from pathlib import Path
 
 import torch
-import transformer
+from ngram import windows
 
 import chordnet
-from chordnet.corpora.reading import read_corpus
-from chordnet.corpora.walking import walk
+from chordnet.composing import harmonising
+from chordnet.composing.slots import Slotted, written
 from chordnet.display import terminal
 from chordnet.evaluation import style
 from chordnet.formats import musicxml
-from chordnet.progression import harmonising
-from chordnet.progression.slots import Slotted, written
+from chordnet.reading import read_corpus
+from chordnet.walking import walk
 
 
 def styles(model, benchmark) -> list[dict]:
-    training = transformer.windows(benchmark.split("train"), 1).chords
+    training = torch.from_numpy(windows(benchmark.split("train"), 1))
     real = [tune.slots[-32:] for tune in benchmark.split("test")]
     drawn = {
         f"samples, {ending} ending": [p.slots() for p in chordnet.sample(model, 1000, ending=ending, seed=0)]
@@ -49,7 +49,7 @@ def harmonisations(model, benchmark, lead_sheets: Path, half: int) -> list[dict]
     The melody's weights were chosen on half 0. Every method is given the key that the chart is in.
     """
     known = {re.sub(r"[^a-z0-9]", "", tune.name)[:10] for tune in benchmark.split("train")}
-    counts = transformer.windows(benchmark.split("train"), 16).chords.flatten().bincount(minlength=97)
+    counts = torch.from_numpy(windows(benchmark.split("train"), 16)).flatten().bincount(minlength=97)
     right: dict[str, list[list[bool]]] = {}
     tunes = 0
     for name, content in walk(lead_sheets, lambda name: name.endswith(".mxl")):
@@ -60,15 +60,17 @@ def harmonisations(model, benchmark, lead_sheets: Path, half: int) -> list[dict]
         melody, key, tunes = sheet.score.melody(), sheet.progression.tonality, tunes + 1
         slotted = Slotted(model, harmonising.empty_chart(melody), key)
         evidence = harmonising.evidence(slotted.model, harmonising.slot_chroma(melody, slotted), key)
-        found = {
+        baselines = {
             name: written(model, scores.argmax(1)[None], chordnet.Key(), None)[0]
             for name, scores in {
                 "notes alone": evidence,
                 "notes and chord frequency": evidence + (counts + 1).log(),
             }.items()
         }
-        for method, own in (found | {"harmonize": chordnet.harmonize(melody, model, key=key)[0].slots()}).items():
-            pairs = [(a, b) for a, b in zip(sheet.progression.slots(), own) if a]
+        for method, chords in (
+            baselines | {"harmonize": chordnet.harmonize(melody, model, key=key)[0].slots()}
+        ).items():
+            pairs = [(a, b) for a, b in zip(sheet.progression.slots(), chords) if a]
             right.setdefault(method, []).extend(
                 [a.sound[0] == b.sound[0], (a.sound[0], 3 in a.intervals) == (b.sound[0], 3 in b.intervals)]
                 for a, b in pairs
@@ -80,11 +82,8 @@ def harmonisations(model, benchmark, lead_sheets: Path, half: int) -> list[dict]
 
 
 def speeds(model, teacher: Path | None) -> list[dict]:
-    chart, weights, ones = (
-        "| Dm7 G7 | ? | ? A7 | Cmaj7 " * 8,
-        model.weights([[None] * 32]),
-        torch.ones(1000, dtype=torch.long),
-    )
+    chart = "| Dm7 G7 | ? | ? A7 | Cmaj7 " * 8
+    weights = model.weights([[None] * 32])
     jobs = {
         "fill, 32 bars": lambda: chordnet.fill(chart, model),
         "fill --top, 32 bars": lambda: chordnet.likeliest(chart, model),
@@ -92,8 +91,8 @@ def speeds(model, teacher: Path | None) -> list[dict]:
         "1,000 rows of indices": lambda: model.conditioned(False, model.metre).draw(weights, 1000),
     }
     if teacher:
-        peer = transformer.load(teacher)
-        jobs["1,000 rows of indices, Transformer"] = lambda: peer.sample(12 * ones, ones)
+        peer = chordnet.load(teacher).conditioned(False, model.metre)
+        jobs["1,000 rows of indices, Transformer"] = lambda: peer.draw(weights, 1000)
     return [{"job": name, "ms": 1000 * min(timeit.repeat(job, number=1, repeat=6))} for name, job in jobs.items()]
 
 

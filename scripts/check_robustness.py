@@ -28,8 +28,10 @@ def from_file(content: bytes) -> Annotation:
 def detuned(sound: np.ndarray, cents: float) -> Annotation:
     """Play the sound at another speed, and put the times back."""
     speed = 2 ** (cents / 1200)
-    found = chordnet.recognize(sound, sample_rate=round(RATE * speed))
-    return Annotation(tuple(one._replace(start=one.start * speed, end=one.end * speed) for one in found))
+    annotation = chordnet.recognize(sound, sample_rate=round(RATE * speed))
+    return Annotation(
+        tuple(segment._replace(start=segment.start * speed, end=segment.end * speed) for segment in annotation)
+    )
 
 
 CHANGES = {
@@ -47,9 +49,9 @@ def main() -> None:
     parser.add_argument("sets", type=Path, nargs="+")
     rows = [{"audio": name} for name in CHANGES]
     for folder in parser.parse_args().sets:
-        found = [(one, audio.read(one.path, RATE)) for one in recordings.find(folder)[0]]
+        sounds = [(recording, audio.read(recording.path, RATE)) for recording in recordings.find(folder)[0]]
         for row, change in zip(rows, CHANGES.values()):
-            pairs = {one.name: (one.annotation, change(sound)) for one, sound in found}
+            pairs = {recording.name: (recording.annotation, change(sound)) for recording, sound in sounds}
             row[folder.name] = 100 * chords.summarise(pairs)["majmin"]
     print(terminal.table(rows))
 

@@ -2,12 +2,13 @@
 
     python scripts/count_operations.py
 
-Without a card, Triton's interpreter stands in for one, which takes some minutes. device_costs.py says how the counting
-is done. Models are already loaded, and each job has run once before.
+Without a card, Triton's interpreter stands in for one, which takes a quarter of an hour. device_costs.py says how the
+counting is done. Models are already loaded, and each job has run once before.
 """
 
 import argparse
 import os
+import sys
 import tempfile
 from collections.abc import Callable
 from dataclasses import asdict
@@ -25,29 +26,31 @@ if DEVICE == "cpu":
 from device_costs import costs_of  # noqa: E402
 
 import chordnet  # noqa: E402
-from chordnet.corpora.reading import read_corpus  # noqa: E402
 from chordnet.corpora.sources import STARTER  # noqa: E402
 from chordnet.display import terminal  # noqa: E402
 from chordnet.evaluation import infill  # noqa: E402
 from chordnet.inference import chain  # noqa: E402
+from chordnet.reading import read_corpus  # noqa: E402
 from chordnet.synthesis.clips import synthetic_clip  # noqa: E402
 from chordnet.training import launch  # noqa: E402
-from chordnet.training.task import Task  # noqa: E402
+from chordnet.training.task import EmTask, GradientTask  # noqa: E402
 
 EIGHT_BARS = "Dm7 G7 | Cmaj7 Fmaj7 | Bm7b5 E7 | Am7 | Am7 D7 | Gm7 C7 | Fmaj7 G7 | C6"
 MELODY = "X:1\nM:4/4\nL:1/4\nK:F\nFAcA|GBdB|CEGB|F4|FAcA|GBdB|CEGB|F4|]"
 CHARTS = ["data.tunes=3"]
+FEW_STATES = ["model.states=4"]  # The counts are the same, and the interpreter is far quicker.
 AUDIO = ["data.clips=3", "data.seconds=4"]
 TRAINING = {
-    "hmm": ["model=hmm", *CHARTS],
-    "tree": ["model=tree", *CHARTS],
-    "key_sharing": ["model=key_sharing", *CHARTS],
+    "hmm": ["model=hmm", *FEW_STATES, *CHARTS],
+    "tree": ["model=tree", *FEW_STATES, *CHARTS],
+    "key_sharing": ["model=key_sharing", "model.functions=4", *CHARTS],
     "chroma": ["model=chroma", *AUDIO],
     "crf": ["model=crf", *AUDIO],
 }
 
 
 def row(name: str, job: Callable[[], object], on_card: list[torch.Tensor]) -> dict:
+    print(name, file=sys.stderr)
     return {"job": name, **asdict(costs_of(job, on_card))}
 
 
@@ -85,17 +88,22 @@ def commands(folder: Path) -> list[dict]:
 
 def training_step(model: str, folder: Path) -> dict:
     """Count the first step of a real run, and go no further."""
-    take_step = Task.training_step
+    task_class = GradientTask if model in ("key_sharing", "crf") else EmTask
+    take_step = task_class.training_step
 
     class Counted(Exception):
         pass
 
-    def counted_step(task: Task, number: int) -> None:
-        raise Counted(row(f"a training step of {model}", lambda: take_step(task, number), tensors_of(task.model)))
+    def counted_step(task: EmTask | GradientTask, batch: object, batch_idx: int) -> None:
+        def step() -> None:
+            if (loss := take_step(task, batch, batch_idx)) is not None:
+                loss.backward()
+
+        raise Counted(row(f"a training step of {model}", step, tensors_of(task.model)))
 
     quiet = [f"trainer.accelerator={DEVICE}", "trainer.enable_progress_bar=false", "logger=none"]
     try:
-        with patch.object(Task, "training_step", counted_step):
+        with patch.object(task_class, "training_step", counted_step):
             launch.train([*TRAINING[model], *quiet], output=folder / model)
     except Counted as counted:
         return counted.args[0]

@@ -11,11 +11,18 @@ import json
 from pathlib import Path
 
 import numpy as np
-from transformer import BLOCK, SLOTS, windows
 
-from chordnet.corpora.reading import read_corpus
+from chordnet.evaluation.infill import BLOCK, WINDOW
+from chordnet.models import Vocabulary
+from chordnet.reading import read_corpus
+from chordnet.theory.chord import FAMILY_CHORDS
+from chordnet.theory.corpus import Tune
 
 START, SYMBOLS = 97, 98
+
+
+def windows(tunes: list[Tune], hop: int | None = None) -> np.ndarray:
+    return Vocabulary(FAMILY_CHORDS).encode([row for tune in tunes for row in tune.excerpts(16, hop)]).ids.numpy()
 
 
 def smoothed(counts: np.ndarray, discount: float) -> np.ndarray:
@@ -31,7 +38,7 @@ def fit(rows: np.ndarray, discount: float) -> list[np.ndarray]:
     padded, tables = np.pad(rows, ((0, 0), (2, 0)), constant_values=START), []
     for place in range(2):
         counts = np.zeros((SYMBOLS,) * 3)
-        np.add.at(counts, tuple(padded[:, place + back : SLOTS + back : 2] for back in range(3)), 1)
+        np.add.at(counts, tuple(padded[:, place + back : WINDOW + back : 2] for back in range(3)), 1)
         tables.append(smoothed(counts, discount))
     return tables
 
@@ -50,18 +57,18 @@ def log_prob(tables: list[np.ndarray], row: np.ndarray, gap: range = range(0)) -
 
 def evaluate(tables: list[np.ndarray], rows: np.ndarray) -> dict[str, float]:
     whole = np.mean([log_prob(tables, row) for row in rows])
-    gapped = np.mean([log_prob(tables, row, range(at, at + BLOCK)) for row in rows for at in range(0, SLOTS, BLOCK)])
-    return {"infill_nll": float(gapped - whole), "nll_per_slot": float(-whole / SLOTS)}
+    gapped = np.mean([log_prob(tables, row, range(at, at + BLOCK)) for row in rows for at in range(0, WINDOW, BLOCK)])
+    return {"infill_nll": float(gapped - whole), "nll_per_slot": float(-whole / WINDOW)}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("benchmark", type=Path)
     corpus = read_corpus(parser.parse_args().benchmark)
-    train = windows(corpus.split("train"), 16).chords.numpy()
-    validation, test = (windows(corpus.split(split)).chords.numpy() for split in ("validation", "test"))
+    train = windows(corpus.split("train"), 16)
+    validation, test = (windows(corpus.split(split)) for split in ("validation", "test"))
     fitted = {discount: fit(train, discount) for discount in (0.7, 1.0, 1.5, 2.2, 3.0, 4.0)}
-    discount = max(fitted, key=lambda own: sum(log_prob(fitted[own], row) for row in validation))
+    discount = max(fitted, key=lambda tried: sum(log_prob(fitted[tried], row) for row in validation))
     print(json.dumps({"discount": discount, "test": evaluate(fitted[discount], test)}))
 
 

@@ -18,10 +18,10 @@ from pathlib import Path
 import numpy as np
 
 import chordnet
-from chordnet.corpora.reading import read_corpus
 from chordnet.display import terminal
 from chordnet.evaluation import infill
 from chordnet.formats import audio, chart
+from chordnet.reading import read_corpus
 from chordnet.synthesis.clips import synthetic_clip
 
 # A small process of its own starts each command, because a child's peak memory begins at its parent's.

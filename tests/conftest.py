@@ -9,6 +9,9 @@ import torch
 from backends import backend, interpreted, pytest_generate_tests, runs_on_card, triton_device  # noqa: F401
 from hypothesis import HealthCheck, settings
 
+import chordnet
+from chordnet.corpora import recordings
+
 settings.register_profile(
     "quick", derandomize=True, database=None, deadline=None, max_examples=30, suppress_health_check=list(HealthCheck)
 )
@@ -58,3 +61,16 @@ def unpacked(data, tmp_path_factory):
         return folder
 
     return unpack
+
+
+@pytest.fixture
+def albums(tmp_path):
+    """Audio and labels in parallel trees, as Isophonics has them, with a tree of keys beside."""
+    for number, clip in enumerate(recordings.synthesised(8, 8)):
+        for tree, name, content in [
+            ("audio", f"0{number // 2} - A Song.flac", clip.path.read_bytes()),
+            ("chordlab", f"0{number // 2}_-_A_Song.lab", clip.path.with_suffix(".lab").read_bytes()),
+            ("keylab", f"0{number // 2}_-_A_Song.lab", b"0 8 Key C"),
+        ]:
+            chordnet.files.write(tmp_path / "data" / tree / f"Album {number % 2}" / name, content)
+    return tmp_path / "data"

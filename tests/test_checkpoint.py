@@ -1,14 +1,21 @@
 """Checkpoints open safely, and those of every released format open for ever."""
 
 import json
+import math
 from pathlib import Path
 
 import pytest
 import torch
 
 import chordnet
-from chordnet import checkpoint
+from chordnet import checkpoint, registry
+from chordnet.components import Model
 from chordnet.errors import ChordnetError
+from chordnet.models import Substitution
+from chordnet.models.hmm import Hmm
+from chordnet.recognition import Recogniser
+from chordnet.recognition.frontends.bands import Bands
+from chordnet.testing import small_vocabulary
 
 KEPT = Path(__file__).with_name("checkpoints")
 EXPECTED = json.loads((KEPT / "expected.json").read_text())
@@ -16,16 +23,20 @@ EXPECTED = json.loads((KEPT / "expected.json").read_text())
 
 def fingerprint(model):
     """A number that depends on the settings and on nearly all the weights."""
+    if model.kind == "transformer":
+        return model.log_prob([["Dm7", "G7", "G7", "Cmaj7"] * 10]).item()
     if hasattr(model, "log_prob"):
         return model.log_prob([["Dm7", "G7", None, "Cmaj7"] * 10]).item()
-    if model.kind == "folded_crf":
-        return model(torch.arange(5 * 2 * 12.0).sin().view(1, 5, 2, 12))[0, 2, 7].item()
+    if model.front_end.takes != "audio":
+        shape = (1, 5, *model.front_end.frame_shape)
+        return model(torch.arange(float(math.prod(shape))).sin().view(shape))[0, 2, 7].item()
     features = model.features((torch.arange(12_000) * torch.tensor([[0.08], [0.1], [0.12]])).sin().sum(0))
     return model.decode(features, "majmin").confidence.log().mean().item() + features[3].sum().item()
 
 
 def test_there_is_a_kept_checkpoint_of_every_kind():
-    assert {chordnet.load(KEPT / name).kind for name in EXPECTED} == set(checkpoint._KINDS)
+    whole_models = {kind for kind in registry.BUILT_IN if issubclass(registry.class_of(kind), Model)}
+    assert {chordnet.load(KEPT / name).kind for name in EXPECTED} == whole_models
 
 
 @pytest.mark.parametrize("name", EXPECTED)
@@ -73,3 +84,39 @@ def test_a_truncated_checkpoint(tmp_path, size):
     (tmp_path / "a.ckpt").write_bytes((KEPT / "hmm-1.ckpt").read_bytes()[:size])
     with pytest.raises(ChordnetError, match="damaged"):
         chordnet.load(tmp_path / "a.ckpt")
+
+
+class Unregistered(Hmm):
+    pass
+
+
+class OtherBands(Bands):
+    pass
+
+
+class OtherSubstitution(Substitution):
+    pass
+
+
+def changed(**attributes):
+    model = Hmm(2, vocabulary=small_vocabulary())
+    for name, value in attributes.items():
+        setattr(model, name, value)
+    return model
+
+
+@pytest.mark.parametrize(
+    ("build", "message"),
+    [
+        (lambda: Unregistered(2, vocabulary=small_vocabulary()), "Unregistered could not be loaded.*chordnet.models"),
+        (lambda: torch.nn.Linear(2, 2), "Linear could not be loaded"),
+        (lambda: Recogniser(OtherBands(), chordnet.load("crf").network), "OtherBands could not be loaded"),
+        (lambda: changed(extra=torch.nn.Linear(2, 2)), "would not load.*extra.weight"),
+        (lambda: changed(substitution=OtherSubstitution(small_vocabulary())), "does not make substitution"),
+        (lambda: changed(settings={"states": Path("2")}), "plain values"),
+    ],
+)
+def test_what_would_not_come_back_is_not_saved(tmp_path, build, message):
+    with pytest.raises(ChordnetError, match=message):
+        chordnet.save(build(), tmp_path / "a.ckpt")
+    assert not list(tmp_path.iterdir())

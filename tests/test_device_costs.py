@@ -4,13 +4,11 @@ import numpy as np
 import pytest
 import sounds
 import torch
-from torch.testing import assert_close
 
 import chordnet
 from chordnet.errors import ChordnetError
 from chordnet.inference.precision import full_precision
-from chordnet.recognition.crf import Neighbours
-from chordnet.training import launch, run
+from chordnet.training import launch, trainer
 
 EIGHT_BARS = "Dm7 G7 | Cmaj7 Fmaj7 | Bm7b5 E7 | Am7 | Am7 D7 | Gm7 C7 | Fmaj7 G7 | C6"
 COMMANDS = {
@@ -57,15 +55,8 @@ def test_convolutions_on_a_card_are_kept_out_of_tf32():
     assert torch.backends.cudnn.conv.fp32_precision == "tf32"
 
 
-def test_the_crfs_context_is_the_same_without_a_convolution(monkeypatch):
-    step, planes = Neighbours(4, 3), torch.randn(4, 12, 2, 7)
-    convolved = step(planes)
-    monkeypatch.setattr(torch.Tensor, "is_cpu", False)
-    assert_close(step(planes), convolved)
-
-
 def test_a_numbered_device_becomes_lightnings_two_settings(monkeypatch, tmp_path):
-    assert run._hardware("cuda:1", 1) == {"accelerator": "cuda", "devices": [1]}
+    assert trainer.hardware("cuda:1", 1) == {"accelerator": "cuda", "devices": [1]}
     monkeypatch.setenv("CHORDNET_DEVICE", "cuda:1")
     with pytest.raises(ChordnetError, match="cuda:1 names one device"):
         launch.train(["trainer=ddp"], output=tmp_path / "two")

@@ -10,7 +10,7 @@ from importlib import import_module
 from typing import NoReturn
 
 from chordnet import __version__
-from chordnet.errors import ChordnetError, ChordnetWarning
+from chordnet.errors import ChordnetError, ChordnetWarning, Stopped
 
 COMMANDS = ("sample", "fill", "score", "substitutes", "harmonize", "recognize", "convert", "train", "evaluate")
 
@@ -57,6 +57,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
+    except Stopped as stop:
+        say(stop)
+        return 128 + stop.signal_number
     except KeyboardInterrupt:
         say("interrupted")
         return 130

@@ -37,7 +37,22 @@ def _progressions(options: argparse.Namespace, model: Any) -> dict[str, Any]:
     corpus = open_corpus(options.corpus or "starter", options.data)
     for name, reason in corpus.skipped:
         say(f"skipped {name}: {reason}")
-    return infill.evaluate(model, corpus, options.split)
+    metrics = infill.evaluate(model, corpus, options.split)
+    if metrics["infill_nll"] is None:
+        say(f"a model of kind {model.kind} cannot score a block given the chords after it, so it has no infill_nll")
+    return metrics
+
+
+def _pair(options: argparse.Namespace, model: Any, recording: Any) -> tuple[Any, Any]:
+    """Return the reference and the estimate. With --estimates, the "recording" is a file of reference labels."""
+    from chordnet import reading, transcribing
+
+    reference = recording.annotation if model else reading.read_annotation(recording.path)
+    if not reference:
+        raise ChordnetError("its reference labels nothing")
+    if not model:
+        return reference, recording.annotation
+    return reference, transcribing.recognize(recording.path, model, vocabulary=options.vocabulary)
 
 
 def _chords(options: argparse.Namespace, model: Any) -> dict[str, Any]:
@@ -50,35 +65,28 @@ def _chords(options: argparse.Namespace, model: Any) -> dict[str, Any]:
     if not options.data:
         raise ChordnetError("give the labelled audio or the reference labels with --data")
     picture = options.plot and writing.check_target(options.plot, suffixes=plots.SUFFIXES)
-    suffixes = transcribing.SUFFIXES if model else recordings.LABEL_SUFFIXES
-    found, skipped = recordings.find(options.data, options.estimates or options.labels, suffixes=suffixes)
-    split, pairs = options.split or ("test" if any(one.split == "test" for one in found) else "all"), {}
-    for one in progress([one for one in found if split in ("all", one.split)], "Scoring"):
+    suffixes = transcribing.suffixes_for(model) if model else recordings.LABEL_SUFFIXES
+    listed, skipped = recordings.find(options.data, options.estimates or options.labels, suffixes=suffixes)
+    split = options.split or ("test" if any(recording.split == "test" for recording in listed) else "all")
+    pairs = {}
+    for recording in progress([recording for recording in listed if split in ("all", recording.split)], "Scoring"):
         try:
-            own = (
-                transcribing.recognize(one.path, model, vocabulary=options.vocabulary)
-                if model
-                else recordings.read_annotation(one.path)
-            )
-            pair = (one.annotation, own) if model else (own, one.annotation)
-            if not pair[0]:
-                raise ChordnetError("its reference labels nothing")
-            pairs[one.name] = pair
-        except ChordnetError as error:
-            skipped.append(recordings.Skipped(one.name, str(error)))
+            pairs[recording.name] = _pair(options, model, recording)
+        except (ChordnetError, OSError) as error:
+            skipped.append(recordings.Skipped(recording.name, str(error)))
     for name, reason in skipped:
         say(f"skipped {name}: {reason}")
     if not pairs:
         raise ChordnetError(f"{options.data} has no {split} tracks that can be scored")
     if picture:
         names = [str(chord) for chord in chords.labels.chords("majmin")]
-        plots.save(plots.confusion(chords.confusion(pairs), names), picture)  # type: ignore[arg-type]
-    return chords.summarise(pairs) | {"skipped": len(skipped)}  # type: ignore[arg-type]
+        plots.save(plots.confusion(chords.confusion(pairs), names), picture)
+    return chords.summarise(pairs) | {"skipped": len(skipped)}
 
 
 def run(options: argparse.Namespace) -> None:
     from chordnet.display import terminal
-    from chordnet.progression.model import ProgressionModel
+    from chordnet.models.protocol import ProgressionModel
 
     model = common.load(options) if options.model else None
     metrics = (_progressions if isinstance(model, ProgressionModel) else _chords)(options, model)

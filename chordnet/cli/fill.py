@@ -20,20 +20,18 @@ def run(options: argparse.Namespace) -> None:
     from chordnet import api
     from chordnet.display import terminal
 
-    chart, model, asked = (
-        api.read(options.chart),
-        common.load(options),
-        {"key": options.key, "temperature": options.temperature},
-    )
+    chart = api.read(options.chart)
+    model = common.load(options)
+    asked = {"key": options.key, "temperature": options.temperature}
     if options.top is None:
-        return common.emit(options, api.fill(chart, model, options.n, seed=options.seed, **asked), options.chart)
+        common.emit(options, api.fill(chart, model, options.n, seed=options.seed, **asked), options.chart)
+        return
     if options.output:
         raise ChordnetError("--top lists chords, and has no progression to write with -o")
-    found, key = api.likeliest(chart, model, options.top, **asked), str(api.Key.parse(options.key or chart.tonality))
-    slots = [
-        one._asdict() | {"candidates": [common.named(c) | {"probability": p} for c, p in one.candidates]}
-        for one in found
-    ]
-    return common.report(
-        options, lambda: {"key": key, "slots": slots}, lambda: f"key: {key}\n{terminal.choices(found)}"
-    )
+    choices = api.likeliest(chart, model, options.top, **asked)
+    key = str(api.Key.parse(options.key or chart.tonality))
+    slots = []
+    for bar, beat, candidates in choices:
+        listed = [common.named(chord) | {"probability": probability} for chord, probability in candidates]
+        slots.append({"bar": bar, "beat": beat, "candidates": listed})
+    common.report(options, lambda: {"key": key, "slots": slots}, lambda: f"key: {key}\n{terminal.choices(choices)}")

@@ -1,7 +1,9 @@
 """Name the chords in recordings or MIDI files."""
 
 import argparse
+from collections.abc import Collection
 from pathlib import Path
+from typing import Any
 
 from chordnet.cli import common, say
 from chordnet.errors import ChordnetError
@@ -31,55 +33,71 @@ def declare(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--overwrite", action="store_true", help="replace label files that lie beside their audio")
 
 
-def _inputs(names: list[str]) -> dict[Path, Path]:
+def _inputs(names: list[str], suffixes: Collection[str]) -> dict[Path, Path]:
     """Return each file, with its output's name. A folder's layout is kept, and no two names are the same."""
-    from chordnet.corpora.walking import files_in
-    from chordnet.transcribing import SUFFIXES
+    from chordnet.walking import files_in
 
-    found: dict[Path, Path] = {}
+    stems: dict[Path, Path] = {}
     taken = set()
     for given in (Path(name).expanduser() for name in names):
-        inside = [file for file in files_in(given) if file.suffix.lower() in SUFFIXES] if given.is_dir() else []
+        inside = [file for file in files_in(given) if file.suffix.lower() in suffixes] if given.is_dir() else []
         for file in inside or [given]:
             relative = file.relative_to(given) if inside else Path(file.name or "audio")
-            stem, copy = relative.with_suffix(""), 1
+            stem = relative.with_suffix("")
+            copy = 1
             while str(stem).casefold() in taken:
                 copy += 1
                 stem = relative.with_name(f"{relative.stem}-{copy}")
-            if found.setdefault(file, stem) == stem:
+            if stems.setdefault(file, stem) == stem:
                 taken.add(str(stem).casefold())
-    return found
+    return stems
+
+
+def _target(options: argparse.Namespace, source: Path, inputs: dict[Path, Path]) -> Path:
+    from chordnet import files
+
+    target = Path(options.output).expanduser() / f"{inputs[source]}{FORMATS[options.format]}"
+    if not target.exists():
+        return target
+    if any(files.same(target, other) for other in inputs):
+        raise ChordnetError(f"{target} is an input, and will not be overwritten")
+    if files.same(target.parent, source.parent) and not options.overwrite:
+        raise ChordnetError(f"{target} may hold your own labels; choose another -o, or add --overwrite")
+    return target
+
+
+def _transcribe(options: argparse.Namespace, model: Any, source: Path, inputs: dict[Path, Path]) -> Any:
+    """Write or print one file's chords, and return them."""
+    from chordnet import files, transcribing
+
+    target = _target(options, source, inputs) if options.output else None
+    transcript = transcribing.Transcript.of(source, model, options.vocabulary)
+    if target:
+        files.write(target, transcript.written(options.format, options.bpm, options.metre))
+    elif not options.json:
+        heading = f"# {source}\n" if len(inputs) > 1 else ""
+        print(f"{heading}{transcript.written(options.format, options.bpm, options.metre)!s}", end="")
+    return transcript.annotation
 
 
 def run(options: argparse.Namespace) -> int:
-    from chordnet import files, transcribing
+    from chordnet import transcribing
     from chordnet.display.progress import progress
     from chordnet.formats import lab
 
-    inputs, model, failed, results = _inputs(options.files), transcribing.recogniser(common.load(options)), 0, []
+    model = transcribing.recogniser(common.load(options))
+    inputs = _inputs(options.files, transcribing.suffixes_for(model))
     if options.format in ("midi", "html") and not options.output:
         raise ChordnetError(f"--format {options.format} needs a folder to write to; add -o DIR")
+    annotations = {}
     for source in progress(list(inputs), "Recognising"):
         try:
-            target = Path(options.output or "").expanduser() / (str(inputs[source]) + FORMATS[options.format])
-            if options.output and target.exists():
-                if any(files.same(target, other) for other in inputs):
-                    raise ChordnetError(f"{target} is an input, and will not be overwritten")
-                if files.same(target.parent, source.parent) and not options.overwrite:
-                    raise ChordnetError(f"{target} may hold your own labels; choose another -o, or add --overwrite")
-            transcript = transcribing.Transcript.of(source, model, options.vocabulary)
-            if options.output or not options.json:
-                content = transcript.written(options.format, options.bpm, options.metre)
-            if options.output:
-                files.write(target, content)
-            elif not options.json:
-                print(f"# {source}\n" * (len(inputs) > 1) + str(content), end="")
-            results += [{"file": str(source), **lab.to_plain(transcript.annotation)}] if options.json else []
+            annotations[source] = _transcribe(options, model, source, inputs)
         except ChordnetError as error:
             say(error)
-            failed += 1
     if options.json:
+        results = [{"file": str(source), **lab.to_plain(annotation)} for source, annotation in annotations.items()]
         common.report(options, lambda: results, str)
-    if options.output and failed < len(inputs):
-        say(f"wrote {len(inputs) - failed} of {len(inputs)} files to {options.output}")
-    return int(bool(failed))
+    if options.output and annotations:
+        say(f"wrote {len(annotations)} of {len(inputs)} files to {options.output}")
+    return int(len(annotations) < len(inputs))

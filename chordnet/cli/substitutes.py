@@ -21,7 +21,8 @@ def run(options: argparse.Namespace) -> None:
     from chordnet import api
     from chordnet.display import terminal
 
-    chart, model = api.read(options.chart), common.load(options)
+    chart = api.read(options.chart)
+    model = common.load(options)
     if options.amount is not None:
         if options.bar is not None:
             raise ChordnetError("--amount changes the whole chart, and does not go with --bar")
@@ -29,12 +30,16 @@ def run(options: argparse.Namespace) -> None:
         return common.emit(options, versions, options.chart)
     if options.output:
         raise ChordnetError("-o writes a reharmonised chart, so it needs --amount")
-    found = api.substitutes(chart, model, options.top, bar=options.bar, key=options.key)
+    by_chord = api.substitutes(chart, model, options.top, bar=options.bar, key=options.key)
     key = str(api.Key.parse(options.key or chart.tonality))
     chords = [
-        {"bar": bar, **common.named(chord), "substitutes": [one._asdict() | common.named(one.chord) for one in ranked]}
-        for bar, chord, ranked in found
+        {
+            "bar": bar,
+            **common.named(chord),
+            "substitutes": [other._asdict() | common.named(other.chord) for other in ranked],
+        }
+        for bar, chord, ranked in by_chord
     ]
     return common.report(
-        options, lambda: {"key": key, "chords": chords}, lambda: f"key: {key}\n{terminal.substitutes(found)}"
+        options, lambda: {"key": key, "chords": chords}, lambda: f"key: {key}\n{terminal.substitutes(by_chord)}"
     )

@@ -1,7 +1,6 @@
 """Train a model, or run an experiment, as Hydra overrides describe."""
 
 import argparse
-import os
 
 from chordnet.cli import common
 
@@ -13,6 +12,9 @@ def declare(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("-o", "--output", metavar="DIR", help="the run's folder (default: runs/DATE_TIME)")
     parser.add_argument("--from", dest="start_from", metavar="MODEL", help="fine-tune this shipped model or checkpoint")
+    parser.add_argument(
+        "--config-dir", metavar="DIR", help="your own configs, in folders such as model/ and callbacks/"
+    )
     parser.add_argument("-m", "--multirun", action="store_true", help="sweep over comma-separated values")
     parser.add_argument("--show-config", action="store_true", help="print the configuration, and do not train")
 
@@ -21,15 +23,27 @@ def run(options: argparse.Namespace) -> None:
     import contextlib
     import sys
 
-    from chordnet.display import terminal
-    from chordnet.training import launch
+    import yaml
 
+    from chordnet.display import terminal
+    from chordnet.errors import Stopped
+    from chordnet.training import launch, processes
+
+    overrides = options.overrides
+    data = options.data
+    output = options.output
     if options.show_config:
-        return print(launch.describe(options.overrides, options.data), end="")
-    with contextlib.redirect_stdout(sys.stderr):
-        found = launch.train(options.overrides, options.data, options.output, options.multirun, options.start_from)
-    if os.environ.get("RANK", os.environ.get("LOCAL_RANK", "0")) == "0":
-        common.report(
-            options, lambda: found if options.multirun else found[0], lambda: "\n\n".join(map(terminal.figures, found))
-        )
-    return None
+        config = launch.compose(overrides, data, output or "runs", options.start_from, options.config_dir).to_plain()
+        common.report(options, lambda: config, lambda: yaml.safe_dump(config, sort_keys=False).rstrip())
+        return
+    leads = not processes.rank()
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            jobs = launch.train(overrides, data, output, options.multirun, options.start_from, options.config_dir)
+    except Stopped:
+        if leads:
+            raise
+        return  # If another rank failed, Lightning would kill the first before it could say how to resume.
+    if leads:
+        plain = jobs if options.multirun else jobs[0]
+        common.report(options, lambda: plain, lambda: "\n\n".join(map(terminal.figures, jobs)))

@@ -4,11 +4,11 @@ import re
 import zlib
 from pathlib import Path, PurePosixPath
 
-from chordnet.corpora.corpus import Corpus, Skipped, Tune
-from chordnet.corpora.walking import existing, walk
 from chordnet.errors import ChordnetError
 from chordnet.files import decode
 from chordnet.formats import billboard
+from chordnet.theory.corpus import Corpus, Skipped, Tune
+from chordnet.walking import existing, walk
 
 
 def _plain(name: str) -> str:
@@ -25,8 +25,8 @@ def read(path: str | Path) -> Corpus:
     """Return each distinct song once, named by its number, with its sections moved to its first key."""
     songs: dict[tuple[str, str], Tune] = {}
     skipped = []
-    found = walk(existing(path), lambda name: name.endswith("salami_chords.txt"))
-    for name, content in sorted((name, content()) for name, content in found):
+    charts = walk(existing(path), lambda name: name.endswith("salami_chords.txt"))
+    for name, content in sorted((name, content()) for name, content in charts):
         try:
             text = decode(content)
             artist, (progression,) = billboard.headers(text).get("artist", ""), billboard.read(text, home_key=True)

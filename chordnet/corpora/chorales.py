@@ -1,16 +1,17 @@
 """Bach's four-part chorales, as music21 ships them, with the notes that sound on each beat as its chord."""
 
 import json
+import math
 import zlib
 from fractions import Fraction
 from itertools import pairwise
 from typing import Any
 
 from chordnet import files
-from chordnet.corpora.corpus import Corpus, Tune
 from chordnet.corpora.splits import duplicate_groups
 from chordnet.errors import ChordnetError
 from chordnet.formats import progression_json
+from chordnet.theory.corpus import Corpus, Tune
 from chordnet.theory.key import Key
 from chordnet.theory.pitch import parse_pitch
 from chordnet.theory.progression import Metre, Progression, into_bars
@@ -24,15 +25,16 @@ def _progression(score: Any) -> Progression | None:
     pickup = Fraction(score.parts[0].getElementsByClass("Measure")[0].duration.quarterLength) % 4
     beats: list[list[int]] = [[] for _ in range(int(score.highestTime) + 1)]
     for note in score.flatten().notes:
-        for beat in range(-int(-note.offset // 1), -int(-(note.offset + note.quarterLength) // 1)):
+        for beat in range(math.ceil(note.offset), math.ceil(note.offset + note.quarterLength)):
             beats[beat] += [pitch.midi for pitch in note.pitches]
-    lines = [Fraction(0)] * bool(pickup) + [
-        pickup + 4 * bar for bar in range(-int((pickup - int(score.highestTime)) // 4) + 1)
-    ]
+    whole_bars = math.ceil((int(score.highestTime) - pickup) / 4)
+    lines = [pickup + 4 * bar for bar in range(whole_bars + 1)]
+    if pickup:
+        lines.insert(0, Fraction(0))
     # The last chord rings to the end of its bar.
     changes = [(Fraction(beat), name_notes(notes)) for beat, notes in enumerate(beats) if notes]
-    found = score.analyze("key")
-    key = Key(parse_pitch(found.tonic.name.replace("-", "b")), found.mode == "minor")
+    analysed = score.analyze("key")
+    key = Key(parse_pitch(analysed.tonic.name.replace("-", "b")), analysed.mode == "minor")
     return Progression(
         into_bars(changes, [b - a for a, b in pairwise(lines)]), key, Metre(), score.metadata.corpusFilePath
     )
@@ -47,8 +49,8 @@ def _progressions() -> list[Progression]:
         return progression_json.read(files.decode(cached.read_bytes()))
     except (OSError, ChordnetError):
         paths = sorted(path for path in music21.corpus.getComposer("bach") if path.suffix == ".mxl")
-        found = list(filter(None, (_progression(music21.corpus.parse(path)) for path in paths)))
-        files.write(cached, json.dumps([progression_json.to_plain(progression) for progression in found]))
+        in_four = list(filter(None, (_progression(music21.corpus.parse(path)) for path in paths)))
+        files.write(cached, json.dumps([progression_json.to_plain(progression) for progression in in_four]))
         return progression_json.read(files.decode(cached.read_bytes()))
 
 

@@ -4,8 +4,8 @@ import json
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
-from chordnet.corpora import benchmark
-from chordnet.corpora.corpus import Corpus, Tune
+from chordnet.formats import benchmark
+from chordnet.theory.corpus import Corpus, Tune
 from chordnet.theory.progression import Metre, bar_beats
 
 

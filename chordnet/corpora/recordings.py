@@ -1,37 +1,39 @@
-"""Folders of audio with label files, and a cache of their features."""
+"""Folders of recordings with label files."""
 
-import hashlib
-import io
-import json
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-import torch
-
 from chordnet import __version__, files
-from chordnet.corpora.corpus import SPLITS, Skipped
-from chordnet.corpora.reading import read_annotation
-from chordnet.corpora.walking import existing, files_in
 from chordnet.errors import ChordnetError
-from chordnet.formats import audio, lab
-from chordnet.recognition.recogniser import Recogniser
-from chordnet.synthesis.clips import synthetic_clip
+from chordnet.formats import audio, lab, midi
+from chordnet.reading import read_annotation
+from chordnet.synthesis import clips
 from chordnet.theory.annotation import Annotation
+from chordnet.theory.corpus import SPLITS, Skipped
+from chordnet.walking import existing, files_in
 
 LABEL_SUFFIXES = (".lab", ".jams", ".csv")
+_SYNTHESIS_RATE = 22_050
 
 
 class Recording(NamedTuple):
-    """``name`` is relative to the folder. ``album`` is the folder that holds it, and so may name its ``split``."""
+    """``name`` is relative to the folder, and may lead through one that names its ``split``."""
 
     name: str
     path: Path
-    annotation: Annotation | None
-    album: str
-    split: str | None
+    labels: Path | None
+    split: str | None = None
+
+    @property
+    def album(self) -> str:
+        return self.name.rpartition("/")[0]
+
+    @property
+    def annotation(self) -> Annotation | None:
+        """The labels are read each time, so that a large collection takes little memory."""
+        return read_annotation(self.labels) if self.labels else None
 
 
 def _plain(name: str) -> str:
@@ -59,80 +61,75 @@ def labels_for(path: Path, candidates: Collection[Path]) -> Path | None:
     return ranked[0] if ranked else None
 
 
+def _labels_by_stem(source: Path, contents: Sequence[Path], labels: str | Path | None) -> dict[str, list[Path]]:
+    if labels:
+        place = existing(labels)
+        nearby = files_in(place) if place.is_dir() else [place]
+    elif source.is_dir():
+        nearby = list(contents)
+    else:
+        nearby = [other for other in source.parent.iterdir() if other.stem == source.stem]
+    # A single file's labels, given by name, may be called anything.
+    named_outright = source.is_file() and len(nearby) == 1
+    by_stem: dict[str, list[Path]] = {}
+    for path in nearby:
+        if path.suffix.lower() in LABEL_SUFFIXES:
+            by_stem.setdefault(_plain(source.stem if named_outright else path.stem), []).append(path)
+    return by_stem
+
+
 def find(
     path: str | Path,
     labels: str | Path | None = None,
     labelled: bool = True,
     suffixes: Collection[str] = audio.SUFFIXES,
 ) -> tuple[list[Recording], list[Skipped]]:
-    """Return the recordings in a file or a folder, and those that were skipped, with the reasons."""
+    """Return the recordings in a file or a folder, and those that were skipped, with the reasons. None is opened."""
     source = existing(path)
-    root, every = (source, files_in(source)) if source.is_dir() else (source.parent, [source])
-    nearby = every if source.is_dir() else [other for other in root.iterdir() if other.stem == source.stem]
-    if labels:
-        nearby = files_in(existing(labels)) if existing(labels).is_dir() else [existing(labels)]
-    by_stem: dict[str, list[Path]] = {}
-    for other in (other for other in nearby if other.suffix.lower() in LABEL_SUFFIXES):
-        by_stem.setdefault(_plain(source.stem if source.is_file() and len(nearby) == 1 else other.stem), []).append(
-            other
-        )
-    sounds, found, skipped = [file for file in every if file.suffix.lower() in suffixes], [], []
-    beside = {file.with_suffix("") for file in sounds}
+    root = source if source.is_dir() else source.parent
+    contents = files_in(source) if source.is_dir() else [source]
+    by_stem = _labels_by_stem(source, contents, labels)
+    sounds = [file for file in contents if file.suffix.lower() in suffixes]
+    sound_stems = {str(file.with_suffix("")) for file in sounds}
+
+    def labels_of(file: Path) -> Path:
+        namesakes = by_stem.get(_plain(file.stem), [])
+        # Labels that lie beside some other recording belong to that one.
+        free = [
+            other for other in namesakes if other.parent == file.parent or str(other.with_suffix("")) not in sound_stems
+        ]
+        if not (label_file := labels_for(file, free)):
+            raise ChordnetError("it has no .lab file")
+        return label_file
+
+    recordings, skipped = [], []
     for file in sounds:
         name = file.relative_to(root)
+        split = next((part.lower() for part in name.parts[:-1] if part.lower() in SPLITS), None)
         try:
-            # Labels that lie beside some other recording belong to that one.
-            free = [
-                o
-                for o in by_stem.get(_plain(file.stem), [])
-                if o.parent == file.parent or o.with_suffix("") not in beside
-            ]
-            own = labels_for(file, free) if labelled else None
-            if labelled and not own:
-                raise ChordnetError("it has no .lab file")
-            split = next((part.lower() for part in name.parts[:-1] if part.lower() in SPLITS), None)
-            found.append(
-                Recording(name.as_posix(), file, read_annotation(own) if own else None, name.parent.as_posix(), split)
-            )
-        except (ChordnetError, OSError) as error:
+            recordings.append(Recording(name.as_posix(), file, labels_of(file) if labelled else None, split))
+        except ChordnetError as error:
             skipped.append(Skipped(name.as_posix(), str(error)))
-    if not found:
-        raise ChordnetError(
-            f"{path} holds no labelled recordings" + (" ({}: {})".format(*skipped[0]) if skipped else "")
-        )
-    return found, skipped
+    if not recordings:
+        example = f" ({skipped[0].name}: {skipped[0].reason})" if skipped else ""
+        raise ChordnetError(f"{path} holds no labelled recordings{example}")
+    return recordings, skipped
 
 
-def synthesised(clips: int, seconds: float) -> list[Recording]:
+def synthesised(count: int, seconds: float, as_midi: bool = False) -> list[Recording]:
     """Return clips that the package makes by itself, kept in the cache."""
-    folder, rate = files.cache_folder() / f"synthetic-{__version__}-{seconds:g}s", 22_050
-    found = []
-    for number in range(clips):
-        path = folder / f"{number:05}.flac"
-        try:
-            annotation = read_annotation(path.with_suffix(".lab"))
-            audio.read(path, rate)
-        except ChordnetError:
-            sound, annotation = synthetic_clip(number, seconds, rate)
-            files.write(path, audio.encode(sound, rate))
-            files.write(path.with_suffix(".lab"), lab.write(annotation))
-            annotation = read_annotation(path.with_suffix(".lab"))
-        found.append(Recording(path.name, path, annotation, ".", None))
-    return found
-
-
-@torch.no_grad()
-def cached_features(model: Recogniser, path: Path) -> torch.Tensor:
-    """Return a file's features in half precision, computed once for each content and settings."""
-    with path.open("rb") as stream:
-        digest = hashlib.file_digest(stream, "sha256")
-    digest.update(json.dumps([__version__, model.feature_settings], sort_keys=True).encode())
-    entry = files.cache_folder() / "features" / f"{digest.hexdigest()}.npz"
-    try:
-        with entry.open("rb") as stream, np.load(stream) as stored:  # The archive's checksum catches a damaged entry.
-            return torch.from_numpy(stored["features"])
-    except Exception:  # Whatever is wrong with an entry, the remedy is to make it again.
-        features, buffer = model.features(model.listen(path)).cpu().half(), io.BytesIO()
-    np.savez(buffer, features=features.numpy())
-    files.write(entry, buffer.getvalue())
-    return features
+    folder = files.cache_folder() / f"synthetic-{'midi' if as_midi else 'audio'}-{__version__}-{seconds:g}s"
+    recordings = []
+    for number in range(count):
+        path = folder / f"{number:05}.{'mid' if as_midi else 'flac'}"
+        label_file = path.with_suffix(".lab")
+        if not (path.exists() and label_file.exists()):
+            if as_midi:
+                score, annotation = clips.synthetic_score(number, seconds)
+                files.write(path, midi.write(score))
+            else:
+                sound, annotation = clips.synthetic_clip(number, seconds, _SYNTHESIS_RATE)
+                files.write(path, audio.encode(sound, _SYNTHESIS_RATE))
+            files.write(label_file, lab.write(annotation))
+        recordings.append(Recording(path.name, path, label_file))
+    return recordings

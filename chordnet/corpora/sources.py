@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from chordnet.corpora import billboard, chorales, irb
-from chordnet.corpora.corpus import Corpus
 from chordnet.corpora.download import fetch
-from chordnet.corpora.reading import read_corpus
 from chordnet.errors import ChordnetError
+from chordnet.reading import read_corpus
+from chordnet.theory.corpus import Corpus
 
 STARTER = Path(__file__).with_name("starter.txt")
 IRB_URL = "https://raw.githubusercontent.com/shanahdt/irealb/71af0278f6d0446d447a37b95adc6a5d898ea497/iRb_v1-0.zip"
@@ -20,11 +20,19 @@ NAMES = ("starter", "irb", "irb_benchmark", "billboard", "chorales")
 
 def open_corpus(name: str, path: str | Path | None = None, url: str | None = None, sha256: str | None = None) -> Corpus:
     """Return a named corpus. ``path`` replaces the starter set, or stands in for a download."""
-    if name in ("irb", "irb_benchmark"):
-        corpus = read_corpus(path or fetch(url or IRB_URL, sha256 or IRB_SHA256, "iRb_v1-0.zip"))
-        return corpus if corpus.families else irb.with_splits(corpus) if name == "irb" else irb.as_benchmark(corpus)
-    if name == "billboard":
-        return billboard.read(path or fetch(url or BILLBOARD_URL, sha256, "McGill-Billboard.zip"))
     if name not in NAMES:
         raise ChordnetError(f"there is no corpus named {name!r}; the names are {', '.join(NAMES)}")
-    return chorales.read() if name == "chorales" and not path else read_corpus(path or STARTER)
+    if name in ("irb", "irb_benchmark"):
+        corpus = read_corpus(path) if path else fetch(url or IRB_URL, sha256 or IRB_SHA256, "iRb_v1-0.zip", read_corpus)
+        if corpus.families:  # It is the benchmark's file already.
+            return corpus
+        return irb.with_splits(corpus) if name == "irb" else irb.as_benchmark(corpus)
+    if name == "billboard":
+        return (
+            billboard.read(path)
+            if path
+            else fetch(url or BILLBOARD_URL, sha256, "McGill-Billboard.zip", billboard.read)
+        )
+    if name == "chorales" and not path:
+        return chorales.read()
+    return read_corpus(path or STARTER)

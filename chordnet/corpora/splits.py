@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from chordnet.corpora.corpus import Tune
 from chordnet.errors import ChordnetError
+from chordnet.theory.corpus import Tune
 
 _COMPARED, _SHARED = 32, 22
 
@@ -23,7 +23,8 @@ def duplicate_groups(tunes: Sequence[Tune]) -> np.ndarray:
         for place, chord in enumerate(tune.slots[::-1][:_COMPARED])
     ]
     has = csr_array((np.ones(len(cells), np.int16), tuple(np.transpose(cells))))
-    sizes, pairs = has.sum(1), []
+    sizes = has.sum(1)
+    pairs = []
     for start in range(0, len(tunes), 512):
         shared = (has[start : start + 512] @ has.T).toarray()
         near = _COMPARED * shared >= _SHARED * np.maximum(sizes[start : start + 512, None], sizes)
@@ -65,6 +66,5 @@ def training_split(tunes: Sequence[Tune], share: float) -> tuple[list[Tune], lis
     if validation:
         return train, validation
     marked = held_out(duplicate_groups(train), share)
-    return [t for t, m in zip(train, marked) if not m], [
-        replace(t, split="validation") for t, m in zip(train, marked) if m
-    ]
+    kept = [tune for tune, is_held_out in zip(train, marked) if not is_held_out]
+    return kept, [replace(tune, split="validation") for tune, is_held_out in zip(train, marked) if is_held_out]

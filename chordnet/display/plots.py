@@ -14,8 +14,8 @@ from chordnet.errors import ChordnetError
 from chordnet.theory.notes import END, Score
 
 if TYPE_CHECKING:
-    from chordnet.progression.scoring import Scored
-    from chordnet.recognition.chm import Chm
+    from chordnet.composing.scoring import Scored
+    from chordnet.recognition.frontends.chm import Chm
 
 SUFFIXES = (".png", ".svg", ".pdf")
 _COLOURS = ("#2b6cb0", "#c05621", "#2f855a")
@@ -63,14 +63,18 @@ def piano_roll(score: Score) -> Figure:
 
 
 def surprise(result: "Scored") -> Figure:
-    found = result.surprises
-    figure = Figure((min(40, max(6, 0.3 * len(found))), 3.8), layout="constrained")
-    axes, step = figure.subplots(), 1 + len(found) // 200
-    axes.bar(range(len(found)), [one.nats for one in found], color=[_COLOURS[one.bar % 2] for one in found])
+    chords = result.surprises
+    figure = Figure((min(40, max(6, 0.3 * len(chords))), 3.8), layout="constrained")
+    axes = figure.subplots()
+    step = 1 + len(chords) // 200
+    axes.bar(range(len(chords)), [chord.nats for chord in chords], color=[_COLOURS[chord.bar % 2] for chord in chords])
     axes.set_xticks(
-        range(0, len(found), step), [f"{one.chord}  {one.bar}" for one in found[::step]], rotation=90, fontsize=8
+        range(0, len(chords), step),
+        [f"{chord.chord}  {chord.bar}" for chord in chords[::step]],
+        rotation=90,
+        fontsize=8,
     )
-    axes.set(ylabel="surprise (nats)", xlabel="chord and bar", xlim=(-1, len(found)))
+    axes.set(ylabel="surprise (nats)", xlabel="chord and bar", xlim=(-1, len(chords)))
     axes.set_title(f"{result.chart.title} in {result.chart.key}".removeprefix(" in "), parse_math=False)
     return figure
 
@@ -92,7 +96,8 @@ def confusion(seconds: np.ndarray, names: Sequence[str]) -> Figure:
 def parts(chm: "Chm", activations: Sequence[np.ndarray], seconds: float) -> Figure:
     """Draw each layer's parts as the partials that they are made of, beside their activations [time, part, bin]."""
     figure = Figure((13, 3 * len(activations)), layout="constrained")
-    grid, per_semitone = figure.subplots(len(activations), 2, width_ratios=[1, 2]), chm.bins_per_octave / 12
+    grid = figure.subplots(len(activations), 2, width_ratios=[1, 2])
+    per_semitone = chm.bins_per_octave / 12
     grid[0, 0].axis("off")
     titles = ["A0", *(f"Lr{depth}, strongest part" for depth in range(len(activations) - 1))]
     for axes, title, picture in zip(grid[:, 1], titles, (layer.max(1) for layer in activations)):

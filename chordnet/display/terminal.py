@@ -7,9 +7,9 @@ from chordnet.formats import chart
 from chordnet.theory.progression import Progression
 
 if TYPE_CHECKING:
-    from chordnet.progression.filling import Choices
-    from chordnet.progression.reharmonising import Substitutes
-    from chordnet.progression.scoring import Scored
+    from chordnet.composing.filling import Choices
+    from chordnet.composing.reharmonising import Substitutes
+    from chordnet.composing.scoring import Scored
 
 
 def charts(progressions: Sequence[Progression], numerals: bool = False) -> str:
@@ -37,18 +37,20 @@ def figures(metrics: Mapping[str, Any]) -> str:
     return "\n".join([*tables, *(f"{name.ljust(max(map(len, single)))}  {value}" for name, value in single.items())])
 
 
-def choices(found: Sequence["Choices"]) -> str:
-    def listed(one: "Choices") -> str:
-        return "  ".join(f"{chord} {probability:.1%}" for chord, probability in one.candidates)
+def choices(slots: Sequence["Choices"]) -> str:
+    def listed(slot: "Choices") -> str:
+        return "  ".join(f"{chord} {probability:.1%}" for chord, probability in slot.candidates)
 
-    return table([{"bar": one.bar, "beat": f"{one.beat:g}", "likeliest_chords": listed(one)} for one in found])
+    return table([{"bar": slot.bar, "beat": f"{slot.beat:g}", "likeliest_chords": listed(slot)} for slot in slots])
 
 
-def substitutes(found: Sequence["Substitutes"]) -> str:
-    def listed(one: "Substitutes") -> str:
-        return "  ".join(f"{other.chord} {other.share:.0%}" for other in one.ranked)
+def substitutes(chords: Sequence["Substitutes"]) -> str:
+    def listed(written: "Substitutes") -> str:
+        return "  ".join(f"{other.chord} {other.share:.0%}" for other in written.ranked)
 
-    return table([{"bar": one.bar, "chord": str(one.chord), "substitutes": listed(one)} for one in found])
+    return table(
+        [{"bar": written.bar, "chord": str(written.chord), "substitutes": listed(written)} for written in chords]
+    )
 
 
 def scored(result: "Scored") -> str:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from chordnet.errors import ChordnetError
-from chordnet.recognition import labels
+from chordnet.theory import labels
 from chordnet.theory.annotation import Annotation, Segment
 from chordnet.theory.chord import NO_CHORD
 
@@ -21,12 +21,14 @@ def compare(reference: Annotation, estimate: Annotation) -> dict[str, float]:
 
     if not len(reference):
         raise ChordnetError("the reference labels nothing")
-    start, end = reference.segments[0].start, reference.end
-    inside = [
-        s._replace(start=max(s.start, start), end=min(s.end, end)) for s in estimate if s.end > start and s.start < end
-    ]
+    start = reference.segments[0].start
+    end = reference.end
+    overlapping = [segment for segment in estimate if segment.end > start and segment.start < end]
+    inside = [segment._replace(start=max(segment.start, start), end=min(segment.end, end)) for segment in overlapping]
     estimate = Annotation(tuple(inside) or (Segment(start, end, NO_CHORD),))
-    arguments = [part for one in (reference, estimate) for part in (one.intervals, [segment.label for segment in one])]
+    arguments: list[Any] = []
+    for annotation in (reference, estimate):
+        arguments += [annotation.intervals, [segment.label for segment in annotation]]
     with warnings.catch_warnings(action="ignore"):  # It warns of a track with no chord that a score can judge.
         return {name: float(score) for name, score in mir_eval.chord.evaluate(*arguments).items()}
 
@@ -36,13 +38,13 @@ def summarise(pairs: Pairs) -> dict[str, Any]:
     tracks: list[dict[str, Any]] = []
     for name, (reference, estimate) in pairs.items():
         scores = compare(reference, estimate)
-        tracks.append(
-            {"track": name, "seconds": reference.end - reference.segments[0].start, **{k: scores[k] for k in HEADLINES}}
-        )
-    seconds = [track["seconds"] for track in tracks]
-    return {"tracks": tracks} | {
-        name: float(np.average([t[name] for t in tracks], weights=seconds)) for name in HEADLINES
-    }
+        seconds = reference.end - reference.segments[0].start
+        tracks.append({"track": name, "seconds": seconds} | {measure: scores[measure] for measure in HEADLINES})
+    summary: dict[str, Any] = {"tracks": tracks}
+    durations = [track["seconds"] for track in tracks]
+    for measure in HEADLINES:
+        summary[measure] = float(np.average([track[measure] for track in tracks], weights=durations))
+    return summary
 
 
 def confusion(pairs: Pairs) -> np.ndarray:
@@ -50,8 +52,9 @@ def confusion(pairs: Pairs) -> np.ndarray:
     seconds = np.zeros((25, 25))
     for reference, estimate in pairs.values():
         edges = np.union1d(reference.intervals, estimate.intervals)
-        true, found = (
-            labels.frame_labels(one, (edges[1:] + edges[:-1]) / 2, "majmin") for one in (reference, estimate)
-        )
-        np.add.at(seconds, (true[true >= 0], found[true >= 0]), np.diff(edges)[true >= 0])
+        middles = (edges[1:] + edges[:-1]) / 2
+        true = labels.frame_labels(reference, middles, "majmin")
+        estimated = labels.frame_labels(estimate, middles, "majmin")
+        judged = true >= 0
+        np.add.at(seconds, (true[judged], estimated[judged]), np.diff(edges)[judged])
     return seconds

@@ -9,13 +9,13 @@ from torch import Tensor
 
 from chordnet.corpora.splits import folds
 from chordnet.evaluation.infill import score
-from chordnet.progression import em
-from chordnet.progression.model import ProgressionModel
-from chordnet.progression.vocabulary import Encoded
+from chordnet.models import em
+from chordnet.models.latent import LatentModel
+from chordnet.models.vocabulary import Encoded
 
 Settings = dict[str, Any]
 # Given settings and the rows that it will learn from, return a fresh model.
-Builder = Callable[[Settings, Encoded], ProgressionModel]
+Builder = Callable[[Settings, Encoded], LatentModel]
 
 
 class Validated(NamedTuple):
@@ -30,7 +30,7 @@ def _held_out_scores(
 ) -> list[Tensor]:
     """Fit one model per split, all in one batch."""
     training = [rows[torch.from_numpy(train)] for train, _ in splits]
-    models = [build(settings, own) for own in training]
+    models = [build(settings, part) for part in training]
     em.fit(models, training, iterations)
     return [score(model, rows[torch.from_numpy(test)]).infill_nll for model, (_, test) in zip(models, splits)]
 
@@ -46,12 +46,15 @@ def double_cross_validate(
     seed: int = 0,
 ) -> Validated:
     """Rows with the same group stay in one fold, at both levels."""
-    outer_fold, found, chosen = folds(groups, outer, seed), torch.zeros(len(rows), dtype=torch.float64), []
+    outer_fold = folds(groups, outer, seed)
+    infill_nll = torch.zeros(len(rows), dtype=torch.float64)
+    chosen = []
     for fold in range(outer):
         train, test = np.flatnonzero(outer_fold != fold), np.flatnonzero(outer_fold == fold)
         inner_fold = folds(groups[train], inner, seed)
         splits = [(train[inner_fold != part], train[inner_fold == part]) for part in range(inner)]
-        losses = [float(torch.cat(_held_out_scores(build, s, rows, splits, iterations)).mean()) for s in grid]
+        inner_scores = [_held_out_scores(build, settings, rows, splits, iterations) for settings in grid]
+        losses = [float(torch.cat(scores).mean()) for scores in inner_scores]
         chosen.append(grid[int(np.argmin(losses))])
-        found[test] = _held_out_scores(build, chosen[-1], rows, [(train, test)], iterations)[0]
-    return Validated(found, chosen)
+        infill_nll[test] = _held_out_scores(build, chosen[-1], rows, [(train, test)], iterations)[0]
+    return Validated(infill_nll, chosen)

@@ -8,34 +8,43 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from chordnet.corpora.corpus import Corpus, Tune
-from chordnet.errors import ChordnetError
-from chordnet.progression.model import ProgressionModel
-from chordnet.progression.vocabulary import Encoded, Slot
+from chordnet.errors import ChordnetError, Unsupported
+from chordnet.models.protocol import ProgressionModel
+from chordnet.models.vocabulary import Encoded, Slot
+from chordnet.theory.corpus import Corpus, Tune
 
 WINDOW, BLOCK = 32, 8
 
 
 class Scores(NamedTuple):
-    """For each row, in nats: the mean of -ln P(block | the rest), and -ln P(row) over its length."""
+    """For each row, in nats: the mean of -ln P(block | the rest), and -ln P(row) over its length.
+
+    The first is NaN for a model that cannot give it exactly.
+    """
 
     infill_nll: Float[Tensor, "batch"]
     nll_per_slot: Float[Tensor, "batch"]
 
+    def means(self) -> dict[str, float | None]:
+        infill = None if self.infill_nll.isnan().all() else float(self.infill_nll.mean())
+        return {"infill_nll": infill, "nll_per_slot": float(self.nll_per_slot.mean())}
+
 
 def standard_error(values: Tensor) -> float | None:
-    return float(values.std() / math.sqrt(len(values))) if len(values) > 1 else None
+    if len(values) < 2 or values.isnan().any():
+        return None
+    return float(values.std() / math.sqrt(len(values)))
 
 
 @torch.no_grad()
 def score(model: ProgressionModel, rows: Encoded) -> Scores:
-    starts = range(0, rows.ids.shape[1], BLOCK)
-    # A row's queries sit side by side, so that the tree computes the spans that they share only once.
-    ids = torch.stack([rows.ids, *(rows.without(start, start + BLOCK).ids for start in starts)], 1)
-    queries = Encoded(ids.flatten(0, 1), rows.lengths.repeat_interleave(ids.shape[1]), rows.sets, rows.outside)
-    found = model(queries).cpu().double().view(len(rows), -1)
+    nll_per_slot = -model(rows).cpu().double() / rows.lengths
+    try:
+        by_block = model.block_log_probs(rows, BLOCK).cpu().double()
+    except Unsupported:
+        return Scores(torch.full_like(nll_per_slot, math.nan), nll_per_slot)
     blocks = rows.lengths.clamp_min(BLOCK) / BLOCK
-    return Scores((found[:, 1:] - found[:, :1]).sum(1) / blocks, -found[:, 0] / rows.lengths)
+    return Scores(-by_block.sum(1) / blocks, nll_per_slot)
 
 
 def last_slots(model: ProgressionModel, tunes: Sequence[Tune], families: bool = False) -> Encoded:
@@ -58,10 +67,11 @@ def evaluate(model: ProgressionModel, corpus: Corpus, split: str | None = None) 
     if not tunes:
         raise ChordnetError(f"there are no {split} tunes in a metre like the model's {model.metre}")
     scores = score(model, last_slots(model, tunes, corpus.families))
+    means = scores.means()
     return {
-        "infill_nll": float(scores.infill_nll.mean()),
+        "infill_nll": means["infill_nll"],
         "infill_nll_standard_error": standard_error(scores.infill_nll),
-        "nll_per_slot": float(scores.nll_per_slot.mean()),
+        "nll_per_slot": means["nll_per_slot"],
         "split": split,
         "tunes": len(tunes),
         "tunes_in_other_metres": len(chosen) - len(tunes),

@@ -39,7 +39,8 @@ _MARKS = {"S": "segno", "O": "coda", "dacapo": "D.C.", "dacoda": "to coda"}
 
 
 def _length(text: str) -> Fraction:
-    top, bottom = text.partition("/")[0], text.rpartition("/")[2] if "/" in text else ""
+    top = text.partition("/")[0]
+    bottom = text.rpartition("/")[2] if "/" in text else ""
     if not int(top or 1) or not int(bottom or 1):
         raise ChordnetError(f"{text!r} is not the length of a note")
     return Fraction(int(top or 1), int(bottom) if bottom else 2 ** text.count("/"))
@@ -47,10 +48,14 @@ def _length(text: str) -> Fraction:
 
 class _Tune:
     def __init__(self) -> None:
-        self.sheet, self.measure, self.signature = Sheet(), Measure(Metre()), 0
+        self.sheet = Sheet()
+        self.measure = Measure(Metre())
+        self.signature = 0
         self.unit: Fraction | None = None
         self.voices: list[str] = []
-        self.listening, self.overlaid, self.began = True, False, False
+        self.listening = True
+        self.overlaid = False
+        self.began = False
         self.altered: dict[int, int] = {}
         self.scales: list[Fraction] = []
         self.last: tuple[Fraction, int] = (Fraction(0), 0)
@@ -76,7 +81,7 @@ class _Tune:
             if key := re.match(r"([A-Ga-g][#b]?)\s*((?i:maj|ion|min|aeo|mix|dor|phr|lyd|loc|m\b))?(?!\w*=)", value):
                 shift = _MODES[(key[2] or "").lower()]
                 self.signature = parse_pitch(key[1]) + shift
-                self.sheet.key = self.sheet.key or Key.parse(key[1] + "m" * (shift < -1))
+                self.sheet.key = self.sheet.key or Key.parse(f"{key[1]}m" if shift < -1 else key[1])
 
     def _pitch(self, accidental: str | None, letter: str, octaves: str) -> int:
         natural = (
@@ -96,7 +101,8 @@ class _Tune:
         length = (
             (self.unit or Fraction(1, 2)) * _length(notes[0][3]) * factor * (self.scales.pop() if self.scales else 1)
         )
-        start, self.last = self.measure.beats, (length, len(self.measure.notes))
+        start = self.measure.beats
+        self.last = (length, len(self.measure.notes))
         self.measure.notes += [
             Note(float(start), float(start + length), self._pitch(*note[:3])) for note in notes if note[1] not in "xzXZ"
         ]
@@ -112,7 +118,9 @@ class _Tune:
         self.scales[-1:] = [(1 - change) * (self.scales[-1] if self.scales else 1)]
 
     def bar_line(self, line: str) -> None:
-        measures, self.overlaid, self.altered = self.sheet.measures, False, {}
+        measures = self.sheet.measures
+        self.overlaid = False
+        self.altered = {}
         if self.measure.beats:
             measures.append(self.measure)
             self.measure = Measure(self.measure.metre)
@@ -147,58 +155,68 @@ class _Tune:
                 self.text(token["text"])
             elif token["note"] or (token["stack"] and _NOTE.search(token["stack"])):
                 self.play(_NOTE.findall(token["note"] or token["stack"]), _length(token["stack_length"] or ""))
-            elif token["ending"] and not self.measure.beats:
-                ranges = [part.split("-") for part in token["ending"].split(",")]
-                self.measure.signs.endings = frozenset(
-                    n for part in ranges for n in range(int(part[0]), int(part[-1]) + 1)
-                )
-            elif token["tuplet"]:
-                count, time, notes = (*token["tuplet"].split(":"), "", "")[:3]
-                usual = 3 if count in "248" or (count in "579" and self.measure.metre.pulse > 1) else 2
-                self.scales = [Fraction(int(time or usual), int(count))] * int(notes or count)
-            elif token["broken"]:
-                self.broken(token["broken"])
-            elif mark := token["mark"] or token["sign"]:
-                self.overlaid = mark == "&"
-                self.measure.signs.read_words(_MARKS.get(mark, mark.replace("alcoda", " ").replace("alfine", " ")))
+            else:
+                self.mark(token)
+
+    def mark(self, token: re.Match[str]) -> None:
+        """Take an ending, a change of rhythm or a direction."""
+        if token["ending"] and not self.measure.beats:
+            ranges = [part.split("-") for part in token["ending"].split(",")]
+            turns = (turn for ends in ranges for turn in range(int(ends[0]), int(ends[-1]) + 1))
+            self.measure.signs.endings = frozenset(turns)
+        elif token["tuplet"]:
+            count, time, notes = (*token["tuplet"].split(":"), "", "")[:3]
+            usual = 3 if count in "248" or (count in "579" and self.measure.metre.pulse > 1) else 2
+            self.scales = [Fraction(int(time or usual), int(count))] * int(notes or count)
+        elif token["broken"]:
+            self.broken(token["broken"])
+        elif mark := token["mark"] or token["sign"]:
+            self.overlaid = mark == "&"
+            self.measure.signs.read_words(_MARKS.get(mark, mark.replace("alcoda", " ").replace("alfine", " ")))
 
 
 def sheets(text: str) -> list[Sheet]:
-    tunes, ended = [_Tune()], False
+    tunes = [_Tune()]
+    ended = False
     for number, raw in enumerate(text.splitlines(), 1):
         line = re.sub(r"(?<!\\)%.*", "", raw).strip()
         with located(f"line {number}"):
             if header := re.fullmatch(r"([A-Za-z+]):(?![|:])(.*)", line):
-                tunes, ended = ([*tunes, _Tune()], False) if header[1] == "X" else (tunes, ended)
+                if header[1] == "X":
+                    tunes.append(_Tune())
+                    ended = False
                 tunes[-1].field(header[1], header[2].strip().replace(r"\%", "%"))
             elif tunes[-1].began and ("|" in line or not ended):  # After a blank line there may be free text.
                 tunes[-1].music(line)
             ended |= tunes[-1].began and not raw.strip()
     for tune in tunes:
         tune.bar_line("|")
-    if not (found := [tune.sheet for tune in tunes if tune.sheet.measures]):
+    with_music = [tune.sheet for tune in tunes if tune.sheet.measures]
+    if not with_music:
         raise ChordnetError("there is no ABC tune: one needs a K: line, and then music")
-    return found
+    return with_music
 
 
 def read(text: str) -> list[Progression]:
     """Return the tunes that have chord symbols."""
-    found = sheets(text)
-    return [sheet.progression for sheet in [s for s in found if any(m.chords for m in s.measures)] or found]
+    tunes = sheets(text)
+    with_chords = [sheet for sheet in tunes if any(measure.chords for measure in sheet.measures)]
+    return [sheet.progression for sheet in with_chords or tunes]
 
 
 def write(progression: Progression) -> str:
     """Write chord symbols over rests."""
-    key, metre, bars = str(progression.tonality).replace(" major", "").replace(" minor", "m"), progression.metre, []
+    bars = []
+    metre = progression.metre
     for number, bar in enumerate(progression.bars):
-        own = progression.metre.fitted(bar_beats(bar)) if number else metre
-        bars.append(
-            f"[M:{own}] " * (own != metre) + " ".join(f'"{write_symbol(chord)}"z{beats}' for chord, beats in bar)
-        )
-        metre = own
-    lines = ["X:1", "T:" + " ".join(progression.title.split()).replace("%", r"\%"), f"M:{progression.metre}", "L:1/4"]
-    lines += [f"Q:1/4={progression.tempo:.0f}"] if progression.tempo else []
-    return (
-        "\n".join([*lines, f"K:{key}", *(" | ".join(bars[at : at + 4]) + " |" for at in range(0, len(bars), 4))])
-        + "]\n"
-    )
+        bar_metre = progression.metre.fitted(bar_beats(bar)) if number else metre
+        change = f"[M:{bar_metre}] " if bar_metre != metre else ""
+        bars.append(change + " ".join(f'"{write_symbol(chord)}"z{beats}' for chord, beats in bar))
+        metre = bar_metre
+    title = " ".join(progression.title.split()).replace("%", r"\%")
+    lines = ["X:1", f"T:{title}", f"M:{progression.metre}", "L:1/4"]
+    if progression.tempo:
+        lines.append(f"Q:1/4={progression.tempo:.0f}")
+    lines.append("K:" + str(progression.tonality).replace(" major", "").replace(" minor", "m"))
+    lines += [" | ".join(bars[first : first + 4]) + " |" for first in range(0, len(bars), 4)]
+    return "\n".join(lines) + "]\n"

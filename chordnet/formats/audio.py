@@ -31,7 +31,8 @@ def _mono(blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
         if len(block) > 1:
             sparse = np.ascontiguousarray(block[:, :: 1 + block.shape[1] // 4096], np.float64)
             products = sparse @ sparse.T + (products if products is not None and len(products) == len(block) else 0)
-            loudest, power = products.diagonal().argmax(), products.diagonal()
+            loudest = products.diagonal().argmax()
+            power = products.diagonal()
             opposed = products[loudest] < -0.5 * np.sqrt(power * power[loudest])
             block = (np.where(opposed, -1, 1).astype(np.float32) / len(block) @ block)[None]
         yield block
@@ -85,6 +86,9 @@ def read(path: Path, rate: int) -> np.ndarray:
         with path.open("rb") as stream, av.open(stream, "r", options=_OPTIONS) as container:
             if not container.streams.audio:
                 raise ChordnetError("there is no audio in it")
+            # FFmpeg takes any file that is named like a.flac for audio, but then finds no rate in it.
+            if not any(sound.cctx and sound.cctx.sample_rate for sound in container.streams.audio):
+                raise ChordnetError("not audio that can be read")
             if (container.duration or 0) > MAX_SECONDS * av.time_base:
                 raise ChordnetError(f"longer than {MAX_SECONDS // 3600} hours")
             runs = groupby(_decoded(container), lambda frame: (frame.sample_rate, frame.layout.name, frame.format.name))
@@ -128,6 +132,7 @@ def encode(samples: np.ndarray, rate: int, container: str = "flac", codec: str =
         assert isinstance(stream, av.AudioStream)
         stream.cctx.bit_rate = bit_rate
         frame = av.AudioFrame.from_ndarray(_pcm(samples if len(samples) else np.zeros(1))[None], "s16", "mono")
-        frame.sample_rate, frame.pts = rate, 0
+        frame.sample_rate = rate
+        frame.pts = 0
         file.mux([*stream.encode(frame), *stream.encode(None)])
     return buffer.getvalue()

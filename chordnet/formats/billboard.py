@@ -18,9 +18,11 @@ def headers(text: str) -> dict[str, str]:
 
 
 def _bar(text: str, metre: Metre, before: list[Bar]) -> Bar:
-    cells, held = text.split(), list[Held]()
+    cells = text.split()
+    held: list[Held] = []
     if cells and (change := re.fullmatch(r"\((\d+/\d+)\)", cells[0])):
-        metre, cells = Metre.parse(change[1]), cells[1:]
+        metre = Metre.parse(change[1])
+        cells = cells[1:]
     for cell, beats in zip(cells, shares(len(cells) or 1, metre)):
         if cell == ".":
             chord = held[-1].chord if held else before[-1][-1].chord if before else NO_CHORD
@@ -32,7 +34,10 @@ def _bar(text: str, metre: Metre, before: list[Bar]) -> Bar:
 
 def read(text: str, home_key: bool = False) -> list[Progression]:
     """Read the chart. With ``home_key``, a section in another key is moved back to the song's first key."""
-    bars, metre, metres, tonics = list[Bar](), Metre(), list[Metre](), list[int]()
+    bars: list[Bar] = []
+    metre = Metre()
+    metres: list[Metre] = []
+    tonics: list[int] = []
     for number, line in enumerate(text.splitlines(), 1):
         with located(f"line {number}"):
             change = headers(line)

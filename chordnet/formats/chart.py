@@ -44,13 +44,15 @@ class Grid:
     def _bar(self, cells: list[str]) -> Bar:
         timed = [_BEATS.fullmatch(cell) for cell in cells]
         beats = [Fraction(match[2]) if match else None for match in timed]
-        given, free = sum(filter(None, beats), Fraction(0)), beats.count(None)
+        given = sum(filter(None, beats), Fraction(0))
+        free = beats.count(None)
         if 0 in beats or (given and free and given >= self.metre.beats):
             raise ChordnetError(f"there is no time for every chord of {' '.join(cells)!r}")
         spare = iter([(self.metre.beats - given) / free] * free if given and free else shares(len(cells), self.metre))
         bar: list[Held] = []
         for cell, match, length in zip(cells, timed, beats):
-            name, length = match[1] if match else cell, length or next(spare)
+            name = match[1] if match else cell
+            length = length or next(spare)
             if name not in (".", "/", "-", "%"):
                 bar.append(Held(parse_cell(name), length))
             elif bar:
@@ -63,11 +65,13 @@ class Grid:
 
     def add_bar(self, cells: list[str]) -> None:
         if cells and re.fullmatch(r"\d+/\d+", cells[0]):
-            self.metre, cells = Metre.parse(cells[0]), cells[1:]
+            self.metre = Metre.parse(cells[0])
+            cells = cells[1:]
         if cells and self.signs and (times := re.fullmatch(r"\(?(?:[x×](\d{1,6})|(\d{1,6})[x×])\)?", cells[0].lower())):
             if not self.signs[-1].times:
                 raise ChordnetError(f"{cells[0]!r} must follow a repeat sign, :|")
-            self.signs[-1].times, cells = max(1, int(times[1] or times[2])), cells[1:]
+            self.signs[-1].times = max(1, int(times[1] or times[2]))
+            cells = cells[1:]
         if not cells:
             return
         again = len(cells[0]) if cells[0] in ("%", "%%") and set(cells[1:]) <= {"."} else 0
@@ -167,13 +171,15 @@ class _Tune:
 
 def read(text: str) -> list[Progression]:
     """Return every tune in the text: a ``title:`` line after some bars starts the next."""
-    tunes, lines = [_Tune()], text.lstrip("\ufeff").splitlines()
+    tunes = [_Tune()]
+    lines = text.lstrip("\ufeff").splitlines()
     barred = any("|" in _COMMENT.sub("", line) and not _HEADER.match(line.strip()) for line in lines)
     for number, raw in enumerate(lines, 1):
         with located(f"line {number}" if len(lines) > 1 else None):
             line = _COMMENT.sub("", raw).strip(' \t\xa0,;"')
             if header := _HEADER.fullmatch(line):
-                name, value = header[1].lower(), header[2]
+                name = header[1].lower()
+                value = header[2]
                 if name == "title":
                     tunes += [_Tune()] if tunes[-1].grid.bars else []
                     value = re.split("[:=]", raw, maxsplit=1)[1].strip()

@@ -62,7 +62,8 @@ class _Song:
             self._extend(self.grid.bars[self.chorus], self.grid.signs[self.chorus])
         elif name.startswith("start_of_"):
             self.inside.append(name[9:])
-            self.chorus, self.embedded = slice(here, here) if name[9:] == "chorus" else self.chorus, []
+            self.chorus = slice(here, here) if name[9:] == "chorus" else self.chorus
+            self.embedded = []
             self.grid.coming.opens = True
         elif name.startswith("end_of_"):
             self.inside = self.inside[:-1]
@@ -80,14 +81,15 @@ class _Song:
         elif kind == "grid" and "|" in line and not re.match(r"[^|]*\|[sS]\s", line):  # |s begins a strum pattern.
             self.grid.add_line(_grid_line(line))
         elif kind not in (*_NO_CHORDS, "grid"):
-            tokens = [one[1] or one[0] for one in re.finditer(r"\[([^\]*][^\]]*)\]|:?\|+:?", line)]
-            tokens = [re.sub(r"^\((.*)\)$", r"\1", one.strip()) for one in tokens if not chart.is_section(one)]
+            tokens = [match[1] or match[0] for match in re.finditer(r"\[([^\]*][^\]]*)\]|:?\|+:?", line)]
+            tokens = [re.sub(r"^\((.*)\)$", r"\1", token.strip()) for token in tokens if not chart.is_section(token)]
             barred = any("|" in token for token in tokens)
             self.unbarred |= bool(tokens) and not barred
             self.grid.add_line((" " if barred else "|").join(tokens))
 
     def finished(self) -> Progression:
-        shift, key = 0, Key.parse(self.meta["key"]) if self.meta.get("key") else None
+        shift = 0
+        key = Key.parse(self.meta["key"]) if self.meta.get("key") else None
         for index, bar in enumerate(self.grid.bars):
             shift = respell(pitch_class(self.shifts[index]), -5) if index in self.shifts else shift
             self.grid.bars[index] = tuple(Held(chord.transposed(shift), beats) for chord, beats in bar)
@@ -108,7 +110,8 @@ def read(text: str) -> list[Progression]:
         with located(f"line {number}"):
             if directive := _DIRECTIVE.fullmatch(raw.strip()):
                 name = _SHORT.get(directive[1].lower(), directive[1].lower())
-                songs += [_Song()] * (name == "new_song")
+                if name == "new_song":
+                    songs.append(_Song())
                 songs[-1].directive(name, directive[2])
             elif not raw.lstrip().startswith("#"):
                 songs[-1].line(raw.strip())
@@ -117,10 +120,8 @@ def read(text: str) -> list[Progression]:
 
 def write(progression: Progression) -> str:
     """Write one grid."""
-    key, metre = (
-        progression.key and str(progression.key).replace(" major", "").replace(" minor", "m"),
-        progression.metre,
-    )
+    key = progression.key and str(progression.key).replace(" major", "").replace(" minor", "m")
+    metre = progression.metre
     meta = {
         "title": " ".join(progression.title.split()),
         "key": key,

@@ -14,7 +14,11 @@ def read(text: str) -> Annotation:
     """Return the file's first chord annotation."""
     plain = loads(text)
     try:
-        data = next(one["data"] for one in plain["annotations"] if one["namespace"] in ("chord", "chord_harte"))
+        data = next(
+            annotation["data"]
+            for annotation in plain["annotations"]
+            if annotation["namespace"] in ("chord", "chord_harte")
+        )
         rows = [(float(row["time"]), float(row["duration"]), str(row["value"])) for row in data]
     except (KeyError, TypeError, ValueError, StopIteration) as error:
         raise ChordnetError("not a JAMS file with a chord annotation") from error

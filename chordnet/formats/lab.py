@@ -69,7 +69,8 @@ def read(text: str) -> Annotation:
             elif segments or re.match(r'"?\d+([.,:]\d+)+"?[\s,;]|\d+[\s,;]+\d', line):
                 raise ChordnetError(f"{line[:40]!r} is not a start, an end and a chord")
             else:
-                heading, header = line, _Header.parse(raw)
+                heading = line
+                header = _Header.parse(raw)
     if heading and not segments:
         raise ChordnetError("no line has a start, an end and a chord")
     return Annotation.tidied(segments)

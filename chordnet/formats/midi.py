@@ -9,6 +9,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
 from fractions import Fraction
+from typing import Any
 
 import mido
 import numpy as np
@@ -36,43 +37,69 @@ def _text(message: mido.MetaMessage) -> str:
     return (message.name if message.type == "track_name" else message.text).encode("latin1").decode(errors="replace")
 
 
+class _Events:
+    """What the tracks of a file hold, each with its beat."""
+
+    def __init__(self, ticks_per_beat: int) -> None:
+        self.ticks_per_beat = ticks_per_beat
+        self.notes: list[Note] = []
+        self.pedals: dict[int, list[tuple[float, bool]]] = defaultdict(list)  # By channel.
+        self.metres: list[tuple[Fraction, Metre]] = []
+        self.tempos: list[tuple[float, float]] = []
+        self.keys: list[tuple[float, Key]] = []
+        self.texts: list[tuple[Fraction, str]] = []
+        self.title = ""
+        self.last_beat = 0.0
+
+    def _take_meta(self, message: mido.MetaMessage, tick: int, track_number: int) -> None:
+        beat = tick / self.ticks_per_beat
+        if message.type == "set_tempo" and message.tempo:
+            self.tempos.append((beat, round(6e7 / message.tempo, 3)))
+        elif message.type == "time_signature" and message.numerator:
+            metre = Metre.parse(f"{message.numerator}/{message.denominator}")
+            self.metres.append((Fraction(round(beat * 8), 8), metre))
+        elif message.type == "key_signature":
+            self.keys.append((beat, Key.parse(message.key)))
+        elif message.type in ("text", "marker"):
+            self.texts.append((Fraction(tick, self.ticks_per_beat), _text(message)))
+        elif message.type == "track_name" and track_number == 0:
+            self.title = _text(message).strip()
+
+    def take_track(self, track: mido.MidiTrack, number: int) -> None:
+        held: dict[tuple[int, int], list[tuple[float, int]]] = defaultdict(list)
+        tick = 0
+        for message in track:
+            tick += message.time
+            beat = tick / self.ticks_per_beat
+            if message.type == "note_on" and message.velocity and message.channel != _DRUMS:
+                held[message.channel, message.note].append((beat, message.velocity))
+            elif message.type in ("note_on", "note_off") and held[message.channel, message.note]:
+                start, velocity = held[message.channel, message.note].pop(0)
+                self.notes.append(Note(start, beat, message.note, velocity, 16 * number + message.channel))
+            elif message.type == "control_change" and message.control == _SUSTAIN:
+                self.pedals[message.channel].append((beat, message.value >= 64))
+            else:
+                self._take_meta(message, tick, number)
+        self.last_beat = max(self.last_beat, tick / self.ticks_per_beat)
+        for (channel, pitch), never_released in held.items():
+            for start, velocity in never_released:
+                self.notes.append(Note(start, min(self.last_beat, start + 4), pitch, velocity, 16 * number + channel))
+
+
 def read(content: bytes) -> Score:
     """Return every pitched note. Each track and channel is a part of its own; drums are left out."""
     file = _open(content)
-    notes, metres, tempos, texts, keys, title, last = [], [], [], [], [], "", 0.0
-    pedals: dict[int, list[tuple[float, bool]]] = defaultdict(list)
+    events = _Events(file.ticks_per_beat)
     for number, track in enumerate(file.tracks):
-        tick, held = 0, defaultdict(list)
-        for message in track:
-            tick += message.time
-            beat, kind = tick / file.ticks_per_beat, message.type
-            if kind == "note_on" and message.velocity and message.channel != _DRUMS:
-                held[message.channel, message.note].append((beat, message.velocity))
-            elif kind in ("note_on", "note_off") and held[message.channel, message.note]:
-                start, velocity = held[message.channel, message.note].pop(0)
-                notes.append(Note(start, beat, message.note, velocity, 16 * number + message.channel))
-            elif kind == "control_change" and message.control == _SUSTAIN:
-                pedals[message.channel].append((beat, message.value >= 64))
-            elif kind == "set_tempo" and message.tempo:
-                tempos.append((beat, round(6e7 / message.tempo, 3)))
-            elif kind == "time_signature" and message.numerator:
-                metres.append((Fraction(round(beat * 8), 8), Metre.parse(f"{message.numerator}/{message.denominator}")))
-            elif kind == "key_signature":
-                keys.append((beat, Key.parse(message.key)))
-            elif kind in ("text", "marker"):
-                texts.append((Fraction(tick, file.ticks_per_beat), _text(message)))
-            elif kind == "track_name" and not number:
-                title = _text(message).strip()
-        last = max(last, tick / file.ticks_per_beat)
-        for (channel, pitch), presses in held.items():
-            notes += [Note(start, min(last, start + 4), pitch, v, 16 * number + channel) for start, v in presses]
-    for changes in pedals.values():
+        events.take_track(track, number)
+    timed: list[list[Any]] = [events.tempos, events.keys, *events.pedals.values()]
+    for changes in timed:
         changes.sort(key=lambda change: change[0])
-    sounding = sorted(_pedalled(note, pedals[note.part % 16]) for note in notes if note.end > note.start)
-    order = {part: place for place, part in enumerate(sorted({note.part for note in sounding}))}
-    sounding = [note._replace(part=order[note.part]) for note in sounding]
-    key = min(keys, key=lambda change: change[0])[1] if keys else None
-    return Score(tuple(sounding), tuple(metres), tuple(sorted(tempos, key=lambda t: t[0])), tuple(texts), key, title)
+    notes = sorted(_pedalled(note, events.pedals[note.part % 16]) for note in events.notes if note.end > note.start)
+    places = {part: place for place, part in enumerate(sorted({note.part for note in notes}))}
+    renumbered = tuple(note._replace(part=places[note.part]) for note in notes)
+    key = events.keys[0][1] if events.keys else None
+    return Score(renumbered, tuple(events.metres), tuple(events.tempos), tuple(events.texts), key, events.title)
 
 
 def _pedalled(note: Note, changes: list[tuple[float, bool]]) -> Note:
@@ -88,7 +115,8 @@ def write(score: Score, programs: Sequence[int] = (0, 32, 73)) -> bytes:
     import pretty_midi
 
     tempo = score.tempos[0][1] if score.tempos else DEFAULT_TEMPO
-    file, beat = pretty_midi.PrettyMIDI(resolution=480, initial_tempo=tempo), 60 / tempo
+    file = pretty_midi.PrettyMIDI(resolution=480, initial_tempo=tempo)
+    beat = 60 / tempo
     file.time_signature_changes = [pretty_midi.TimeSignature(*metre, float(at) * beat) for at, metre in score.metres]
     file.text_events = [pretty_midi.Text(text.encode().decode("latin1"), float(at) * beat) for at, text in score.texts]
     file.instruments = [
@@ -101,7 +129,8 @@ def write(score: Score, programs: Sequence[int] = (0, 32, 73)) -> bytes:
     buffer = io.BytesIO()
     file.write(buffer)
     # Pretty_midi has no title, and spells some keys its own way.
-    finished, buffer = _open(buffer.getvalue()), io.BytesIO()
+    finished = _open(buffer.getvalue())
+    buffer = io.BytesIO()
     if score.key:
         name = str(score.key).replace(" major", "").replace(" minor", "m")
         finished.tracks[0].insert(0, mido.MetaMessage("key_signature", key=name))

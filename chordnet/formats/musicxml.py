@@ -73,7 +73,8 @@ def _pitch(element: Element, prefix: str) -> int:
 
 def _changed(degrees: frozenset[str], degree: Element) -> frozenset[str]:
     number, alter = int(_number(degree, "degree-value")), int(_number(degree, "degree-alter"))
-    action, same = (degree.findtext("degree-type") or "").strip(), {d for d in degrees if degree_number(d) == number}
+    action = (degree.findtext("degree-type") or "").strip()
+    same = {d for d in degrees if degree_number(d) == number}
     # An added seventh is measured from the dominant's, though some programs flatten it again. An altered degree
     # is measured from the chord's own, though some programs repeat a flat that the kind already has.
     steps = max(-1, alter - 1) if number == 7 else alter
@@ -111,9 +112,13 @@ class _Part:
     """Reads one part's measures into the sheet, beside those of the parts before it."""
 
     def __init__(self, sheet: Sheet, number: int) -> None:
-        self.sheet, self.number, self.divisions, self.metre = sheet, number, Fraction(1), Metre()
+        self.sheet = sheet
+        self.number = number
+        self.divisions = Fraction(1)
+        self.metre = Metre()
         self.endings: frozenset[int] = frozenset()
-        self.repeating, self.before = 0, list[list[tuple[Fraction, Chord]]]()
+        self.repeating = 0  # The length in bars of a measure repeat that is under way.
+        self.before: list[list[tuple[Fraction, Chord]]] = []
 
     def _attributes(self, element: Element) -> None:
         self.divisions = _number(element, "divisions") or self.divisions
@@ -137,10 +142,8 @@ class _Part:
                 signs.times = max(2, int(times)) if re.fullmatch(r"\d{1,6}", times := mark.get("times", "")) else 2
             elif mark.tag == "ending":
                 numbers = frozenset(map(int, re.findall(r"\d{1,2}", mark.get("number", ""))))
-                signs.endings, self.endings = (
-                    signs.endings or numbers,
-                    numbers if mark.get("type") == "start" else frozenset(),
-                )
+                signs.endings = signs.endings or numbers
+                self.endings = numbers if mark.get("type") == "start" else frozenset()
             elif mark.tag in ("words", "segno", "coda"):
                 signs.read_words(mark.text or "" if mark.tag == "words" else mark.tag)
             elif mark.tag == "sound":
@@ -186,11 +189,11 @@ def _spread(chords: list[tuple[Fraction, Chord]], beats: Fraction) -> list[tuple
     for at, chord in sorted(chords, key=lambda change: change[0]):
         groups.setdefault(at, []).append(chord)
     stops = [*list(groups)[1:], beats]
-    return [
-        (at + n * (stop - at) / len(own), c)
-        for (at, own), stop in zip(groups.items(), stops)
-        for n, c in enumerate(own)
-    ]
+    spread = []
+    for (start, together), stop in zip(groups.items(), stops):
+        length = (stop - start) / len(together)
+        spread += [(start + place * length, chord) for place, chord in enumerate(together)]
+    return spread
 
 
 def _document(content: bytes) -> Element:
@@ -199,9 +202,11 @@ def _document(content: bytes) -> Element:
             with zipfile.ZipFile(io.BytesIO(content)) as archive:
                 # The container names the score, but is often not well-formed, as when a title has an ampersand.
                 scores = [
-                    one for one in archive.infolist() if re.fullmatch(r"(?!META-INF/|__MACOSX/).*xml", one.filename)
+                    entry
+                    for entry in archive.infolist()
+                    if re.fullmatch(r"(?!META-INF/|__MACOSX/).*xml", entry.filename)
                 ]
-                score = min(scores, key=lambda one: (one.filename.count("/"), -one.file_size))
+                score = min(scores, key=lambda entry: (entry.filename.count("/"), -entry.file_size))
                 if score.file_size > _MAX_BYTES:
                     raise ChordnetError(f"the score inside is larger than {_MAX_BYTES >> 20} MB")
                 content = archive.read(score)
@@ -228,7 +233,8 @@ def read(content: bytes) -> Sheet:
     for number, part in enumerate(root.findall("part")):
         reader = _Part(sheet, number)
         for index, element in enumerate(part.findall("measure")):
-            sheet.measures += [Measure(Metre())] * (index == len(sheet.measures))
+            if index == len(sheet.measures):
+                sheet.measures.append(Measure(Metre()))
             with located(f"bar {element.get('number', index + 1)}"):
                 reader.read(element, sheet.measures[index])
     return sheet
@@ -242,7 +248,9 @@ def _add(parent: Element, tag: str, **children: object) -> Element:
 
 
 def _write_chord(measure: Element, chord: Chord) -> None:
-    harmony, root, bass = SubElement(measure, "harmony"), pitch_name(chord.root), pitch_name(chord.bass_pitch)
+    harmony = SubElement(measure, "harmony")
+    root = pitch_name(chord.root)
+    bass = pitch_name(chord.bass_pitch)
     _add(harmony, "root", root_step=root[0], root_alter=sharps(root[1:]))
     # Programs disagree on what an added seventh is, so take a kind that has the right one.
     sevenths = chord.degrees & {"7", "b7", "bb7"}
@@ -269,22 +277,26 @@ def _write_chord(measure: Element, chord: Chord) -> None:
 
 def write(progression: Progression) -> str:
     """Write chord symbols over rests, with a rest for each chord."""
-    root, key = Element("score-partwise", version="4.0"), progression.tonality
+    root = Element("score-partwise", version="4.0")
+    key = progression.tonality
     _add(root, "work", work_title=re.sub(r"[\x00-\x1f]", " ", progression.title))
     _add(SubElement(root, "part-list"), "score-part", part_name="Chords").set("id", "P1")
-    part, divisions = SubElement(root, "part", id="P1"), lcm(*(held.beats.denominator for held in progression.chords))
-    metre, has_pickup = None, bar_beats(progression.bars[0]) < progression.metre.beats and len(progression.bars) > 1
+    part = SubElement(root, "part", id="P1")
+    divisions = lcm(*(held.beats.denominator for held in progression.chords))
+    metre = None
+    has_pickup = bar_beats(progression.bars[0]) < progression.metre.beats and len(progression.bars) > 1
     for index, bar in enumerate(progression.bars):
         is_pickup = has_pickup and not index
         measure = SubElement(
             part, "measure", {"number": str(index + 1 - has_pickup)} | ({"implicit": "yes"} if is_pickup else {})
         )
-        own = progression.metre if is_pickup else progression.metre.fitted(bar_beats(bar))
-        if own != metre:
-            attributes, metre = _add(measure, "attributes", divisions=divisions), own
+        bar_metre = progression.metre if is_pickup else progression.metre.fitted(bar_beats(bar))
+        if bar_metre != metre:
+            metre = bar_metre
+            attributes = _add(measure, "attributes", divisions=divisions)
             if not index:
                 _add(attributes, "key", fifths=key.signature, mode="minor" if key.minor else "major")
-            _add(attributes, "time", beats=own.top, beat_type=own.unit)
+            _add(attributes, "time", beats=bar_metre.top, beat_type=bar_metre.unit)
         if not index and progression.tempo:
             SubElement(measure, "sound", tempo=f"{progression.tempo:g}")
         for chord, beats in bar:

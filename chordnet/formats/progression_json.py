@@ -30,7 +30,8 @@ def to_plain(progression: Progression) -> dict[str, Any]:
 
 
 def _from_plain(plain: dict[str, Any]) -> Progression:
-    metre, labels = Metre.parse(plain.get("metre") or "4/4"), plain["bars"]
+    metre = Metre.parse(plain.get("metre") or "4/4")
+    labels = plain["bars"]
     beats = plain.get("beats") or [shares(len(bar), metre) for bar in labels]
     notes = plain.get("notes") or [[()] * len(bar) for bar in labels]
     bars = tuple(

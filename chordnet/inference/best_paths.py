@@ -40,7 +40,8 @@ def best_paths(chain: Chain, k: int) -> tuple[Int[Tensor, "batch k time"], Float
 
         best, chosen = waiting.scores.max(1, keepdim=True)
         waiting = _Detours(waiting.scores.scatter(1, chosen, -math.inf), waiting.places)
-        loss, place = -best, waiting.places.gather(1, chosen)
+        loss = -best
+        place = waiting.places.gather(1, chosen)
         slot, state = place // states, place % states
         parent = torch.stack(paths, 1)[rows, chosen[:, 0] // per_path]
 
@@ -60,12 +61,12 @@ def _losses(chain: Chain, messages: Tensor, path: Int[Tensor, "batch time"]) -> 
     """Return what each detour from the path costs, and inf where there is none."""
     batch, time, states = messages.shape
     device = messages.device
-    every = torch.arange(states, device=device)
+    all_states = torch.arange(states, device=device)
     sets = torch.arange(batch, device=device)[:, None, None] * len(chain.tables[0]) // max(batch, 1)
     steps = to_device(chain.transitions.steps(time), device)[:, None]
     following = path[:, 1:, None]
-    moves = chain.transitions.between((sets, steps), every, following.clamp_min(0)).where(following >= 0, 0)
+    moves = chain.transitions.between((sets, steps), all_states, following.clamp_min(0)).where(following >= 0, 0)
     weights = messages + torch.nn.functional.pad(moves, (0, 0, 0, 1))
     taken = path[..., None]
     losses = weights.gather(2, taken.clamp_min(0)) - weights
-    return losses.where((taken >= 0) & (taken != every), math.inf)
+    return losses.where((taken >= 0) & (taken != all_states), math.inf)

@@ -95,7 +95,8 @@ def as_lengths(lengths: Lengths, batch: int) -> Tensor | None:
 
 
 def _check_shapes(log_start: Tensor, transitions: Transitions, log_emission: Tensor) -> None:
-    states, shape = transitions.states, log_emission.shape
+    states = transitions.states
+    shape = log_emission.shape
     if len(shape) == 3 and shape[1] and shape[2] == states and states:
         start_rows = log_start.shape[0] if log_start.ndim == 2 else 1
         if log_start.ndim in (1, 2) and log_start.shape[-1] == states and (start_rows == 1 or start_rows == shape[0]):

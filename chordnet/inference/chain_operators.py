@@ -33,12 +33,14 @@ class _Posed:
         self.backend = chain.backend or backends.current()
         self.faults: list[exactness.Fault] = []
         self.lengths = None if chain.lengths is None else self._checked_lengths(chain.lengths)
-        schedule, count = chain.schedule, self.transitions.count
+        schedule = chain.schedule
+        count = self.transitions.count
         if schedule is not None and len(schedule) and not 0 <= schedule.numpy().min() <= schedule.numpy().max() < count:
             raise ChordnetError(f"the schedule must name tables from 0 to {count - 1}")
 
     def _checked_lengths(self, lengths: Tensor) -> Tensor | None:
-        time, device = self.chain.log_emission.shape[1], self.chain.log_emission.device
+        time = self.chain.log_emission.shape[1]
+        device = self.chain.log_emission.device
         message = f"lengths must be between 1 and {time}"
         if lengths.device == device and not lengths.is_cpu:
             clamped = lengths.clamp(1, time)
@@ -206,7 +208,8 @@ class _Flows(_OverChain):
         chain = chain._replace(log_start=chain.log_start.expand(len(chain.log_emission), -1))
 
         def scores_and_messages(*fields: Any) -> list[Any]:
-            varied, dtype = Chain(*fields), chain.log_emission.dtype
+            varied = Chain(*fields)
+            dtype = chain.log_emission.dtype
             return [
                 None if weights is None else literal.score(varied),
                 None if forwards is None else literal.log_joint(varied).to(dtype),
@@ -273,7 +276,8 @@ class _Filter(_OverChain):
 def _filtered(problem: Problem, answer: Answer) -> tuple[Messages, Float[Tensor, "batch time"]]:
     """The evidence is added here, as a logarithm, so that a state that it all but rules out keeps its exact weight."""
     assert answer.log_predicted is not None
-    live, dtype = problem.live(), problem.log_emission.dtype
+    live = problem.live()
+    dtype = problem.log_emission.dtype
     stepped = torch.nn.functional.pad(live[:, :-1], (1, 0))
     log_predicted = torch.nn.functional.pad(answer.log_predicted.to(dtype), (0, 0, 1, 0))
     log_joint = log_predicted.where(stepped[..., None], problem.log_start[:, None]) + problem.log_emission

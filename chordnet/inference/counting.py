@@ -22,7 +22,8 @@ class Groups(NamedTuple):
 
     @classmethod
     def of(cls, transitions: Transitions, time: int) -> "Groups":
-        count, device = transitions.count, transitions.tables[0].device
+        count = transitions.count
+        device = transitions.tables[0].device
         if count == 1:
             return cls(None, None)
         places = max(1, math.ceil((time - 1) / count))

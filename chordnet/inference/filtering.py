@@ -43,7 +43,8 @@ def resumed(before: Filtered, transitions: Transitions, log_emission: Emission, 
     total = before.wide_likelihood + normalisers[:, 1:].sum(1, dtype=before.wide_likelihood.dtype)
     total = total.where(total != -torch.inf, total.detach())  # An impossible row has no gradient.
 
-    seen, more = before.slots, _slots(chain) - 1
+    seen = before.slots
+    more = _slots(chain) - 1
     if seen.device != more.device:
         seen, more = to_device(seen, evidence.device), to_device(more, evidence.device)
     whole = _result(chain, log_filtered, normalisers, total, seen + more)

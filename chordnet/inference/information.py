@@ -43,7 +43,8 @@ def kl_divergence(first: Chain, second: Chain) -> ByRow:
     if first.log_emission.shape != second.log_emission.shape:
         shapes = f"{list(first.log_emission.shape)} and {list(second.log_emission.shape)}"
         raise ChordnetError(f"the two chains must have evidence of one shape, not {shapes}")
-    dtype, wide = working_type(first.log_emission, second.log_emission), widest(first.log_emission.device)
+    dtype = working_type(first.log_emission, second.log_emission)
+    wide = widest(first.log_emission.device)
     first, second = _aligned(first.to(wide), second.to(wide))
     uses = _uses(first)
     (second_likelihood,) = POSTERIOR(False, False, *second)
@@ -70,7 +71,8 @@ def _uses(chain: Chain) -> _Uses:
     groups = Groups.of(factored, time)
     tables = groups.chosen(factored.tables)
     # One more step, which carries nothing, keeps the sums from being empty where there is only one slot.
-    before, after = forwards, torch.nn.functional.pad(after, (0, 0, 0, 1), value=-math.inf)
+    before = forwards
+    after = torch.nn.functional.pad(after, (0, 0, 0, 1), value=-math.inf)
     before, after = (groups.gathered(messages, batch, -math.inf) for messages in (before, after))
     slopes = factored.factor_slopes(log_ring(chain.backend), before, after, *tables)
     table_uses = [slope + table for slope, table in zip(slopes, tables)]
@@ -94,7 +96,8 @@ def _cross_entropy(uses: _Uses, chain: Chain, log_likelihood: ByRow) -> ByRow:
 def _aligned(first: Chain, second: Chain) -> tuple[Chain, Chain]:
     """Return the chains with one structure and one schedule, so that their tables match entry for entry."""
     time = first.log_emission.shape[1]
-    a, b = first.transitions, second.transitions
+    a = first.transitions
+    b = second.transitions
     if a.name != b.name or a.tables[0].shape[2:] != b.tables[0].shape[2:]:
         a, b = Dense.of([a.dense()], a.schedule), Dense.of([b.dense()], b.schedule)
     if b.count == 1:

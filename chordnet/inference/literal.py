@@ -18,7 +18,8 @@ from chordnet.inference.semiring import LOG
 def log_joint(chain: Chain, backwards: bool = False) -> Float[Tensor, "batch time state"]:
     """Return log P(x[:t + 1], h[t]), or backwards log P(x[t:] | h[t]), in the widest type. Past a row it is -inf."""
     chain = chain.to(widest(chain.log_emission.device))
-    time, sets = chain.log_emission.shape[1], len(chain.tables[0])
+    time = chain.log_emission.shape[1]
+    sets = len(chain.tables[0])
     live = live_slots(chain.log_emission, chain.lengths)[..., None]
     evidence = chain.log_emission.where(live, 0).unbind(1)
     transitions = chain.transitions.reversed() if backwards else chain.transitions
@@ -52,7 +53,8 @@ def score(chain: Chain) -> Float[Tensor, "batch"]:
 def path_scores(chain: Chain, paths: Int[Tensor, "batch path time"]) -> Float[Tensor, "batch path"]:
     """Return log P(h, x) of each path, and -inf for one of -1."""
     batch, time, _ = chain.log_emission.shape
-    device, states = paths.device, paths.clamp_min(0)
+    device = paths.device
+    states = paths.clamp_min(0)
     rows = torch.arange(batch, device=device)[:, None, None]
     sets = rows * len(chain.tables[0]) // max(batch, 1)
     steps = to_device(chain.transitions.steps(time), device)

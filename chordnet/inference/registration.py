@@ -58,7 +58,8 @@ class Operator(ABC):
 
     def batched(self, size: int, axes: Arguments, arguments: Arguments) -> list[Tensor]:
         """Return the results of ``vmap``, with its axis first. A subclass does it without the loop."""
-        flat, flat_axes = _flat(arguments), _flat_like(axes, arguments)
+        flat = _flat(arguments)
+        flat_axes = _flat_like(axes, arguments)
         results = []
         for index in range(size):
             chosen = [value if axis is None else value.select(axis, index) for value, axis in zip(flat, flat_axes)]
@@ -109,7 +110,8 @@ class _Recorded(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, *cotangents: Tensor | None) -> tuple[Tensor | None, ...]:
-        saved, count = context.saved_tensors, len(context.constants)
+        saved = context.saved_tensors
+        count = len(context.constants)
         if all(cotangent is None for cotangent in cotangents):
             return (None,) * (2 + count)
         flat = [constant if tensor is None else tensor for tensor, constant in zip(saved, context.constants)]
@@ -128,7 +130,8 @@ class _Recorded(torch.autograd.Function):
 
 def pull_back(function: Callable[..., list[Tensor]], arguments: Arguments, cotangents: Cotangents, wanted: Any) -> Any:
     """Return the gradient of a function of plain torch operations, by the arguments that are wanted."""
-    flat, nesting = _flat(arguments), _nesting(arguments)
+    flat = _flat(arguments)
+    nesting = _nesting(arguments)
     places = [place for place, want in enumerate(_flat_like(wanted, arguments)) if want]
 
     def with_cotangents(*varied: Tensor) -> list[Tensor]:

@@ -4,6 +4,7 @@ import warnings
 
 import numpy as np
 
+from chordnet import kernel_cache
 from chordnet.errors import ChordnetError
 
 RATE = 11_025
@@ -11,6 +12,7 @@ RATE = 11_025
 
 def track_beats(samples: np.ndarray) -> np.ndarray:
     """Return the times of the beats, in seconds."""
+    kernel_cache.ensure_writable()
     import librosa
 
     with warnings.catch_warnings(action="ignore"):

@@ -1,127 +1,155 @@
-"""What every recogniser does: samples to features, features to a chord a frame, frames to segments."""
+"""A recogniser: a file to features, features to scores, and scores to timed chords."""
 
-import math
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+import inspect
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import torch
-from jaxtyping import Bool, Float, Int
-from torch import Tensor, nn
+from jaxtyping import Float
+from torch import Tensor
 
+from chordnet import registry
+from chordnet.components import Component, Model
 from chordnet.errors import ChordnetError, located
-from chordnet.recognition import labels
-from chordnet.theory.annotation import Annotation, Segment
-from chordnet.theory.key import Key, infer_key
+from chordnet.inference.precision import working_type
+from chordnet.recognition.frames import in_chunks
+from chordnet.recognition.protocol import AudioFrontEnd, Batch, Decoded, Decoder, FrontEnd, Heard, Network, at_least_one
+from chordnet.recognition.segments import to_annotation
+from chordnet.theory import labels
+from chordnet.theory.annotation import Annotation
 
 Audio = str | Path | np.ndarray | Tensor
-_SILENT_BELOW_LOUDEST, _SILENT = 10 ** (-60 / 20), 1e-6
+Description = dict[str, Any]  # A registered ``kind``, and the arguments of its constructor.
+Part = TypeVar("Part", bound=Component)
 
 
-class Decoded(NamedTuple):
-    """For each frame, an index into the vocabulary, and that chord's posterior probability."""
-
-    chords: Int[Tensor, "time"]
-    confidence: Float[Tensor, "time"]
-    key: Key | None = None
-
-
-def silent(level: Float[Tensor, "*batch time"]) -> Bool[Tensor, "*batch time"]:
-    return level < (_SILENT_BELOW_LOUDEST * level.amax(-1, keepdim=True)).clamp_min(_SILENT)
-
-
-def in_chunks(function: Callable[[Tensor], Tensor], signal: Tensor, step: int, frames: int, margin: int) -> Tensor:
-    """Apply a function that gives one frame per ``step`` of the first axis, and looks ``margin`` frames each way."""
-    total, whole = -(-len(signal) // step), signal[:0]
-    for first in range(0, total, frames):
-        begin, stop = max(0, first - margin), min(total, first + frames)
-        part = function(signal[begin * step : (first + frames + margin) * step])[first - begin : stop - begin]
-        # A list of small results would lie among the large temporaries, and keep their memory from being reused.
-        whole = whole if first else part.new_empty(total, *part.shape[1:])
-        whole[first:stop] = part
-    return whole
+def _part(given: Part | Description, role: type[Part], configured: bool = False, **offered: Any) -> Part:
+    """Return a part as it is, or build it. It is passed those of the ``offered`` arguments that it asks for."""
+    if isinstance(given, role):
+        return given
+    if not isinstance(given, dict) or "kind" not in given:
+        raise ChordnetError(f"a recogniser's {role.__name__} must be one, or name its kind")
+    settings = dict(given)
+    kind = settings.pop("kind")
+    part_class = registry.class_of(kind)
+    if not issubclass(part_class, role):
+        raise ChordnetError(f"{kind} is not a kind of {role.__name__}")
+    asked_for = inspect.signature(part_class.__init__).parameters
+    settings = {name: value for name, value in offered.items() if name in asked_for} | settings
+    return part_class.from_config(**settings) if configured else part_class(**settings)
 
 
-def to_annotation(
-    decoded: Decoded, edges: Sequence[float] | np.ndarray, vocabulary: str, title: str = ""
-) -> Annotation:
-    """Join frames into segments. Frame i runs from ``edges[i]`` to ``edges[i + 1]``."""
-    known, (runs, counts) = labels.chords(vocabulary), decoded.chords.cpu().unique_consecutive(return_counts=True)
-    stops = counts.cumsum(0).numpy()
-    starts = stops - counts.numpy()
-    confidence = (
-        (np.add.reduceat(decoded.confidence.cpu().double().numpy(force=True), starts) / counts.numpy())
-        .clip(0, 1)
-        .tolist()
-    )
-    found = [
-        Segment(float(edges[a]), float(edges[b]), known[i], c)
-        for a, b, i, c in zip(starts, stops, runs.tolist(), confidence)
-    ]
-    held = [(s.chord, s.end - s.start) for s in found if s.chord]
-    key = (decoded.key or infer_key(held)) if held else None
-    return Annotation(tuple(s._replace(chord=key.spell(s.chord)) if key and s.chord else s for s in found), key, title)
+class Recogniser(Model):
+    """Joins any front end, network and decoder. By default the decoder is the CRF."""
 
+    chunk_frames = 1024
 
-class Recogniser(nn.Module, ABC):
-    kind: ClassVar[str]
-    vocabularies: ClassVar[tuple[str, ...]]  # The last is the default, and the one that training uses.
-    rate: int
-    hop: int
-    settings: dict[str, Any]
+    def __init__(
+        self,
+        front_end: FrontEnd | Description,
+        network: Network | Description,
+        decoder: Decoder | Description | None = None,
+    ) -> None:
+        super().__init__()
+        self.front_end = _part(front_end, FrontEnd)  # type: ignore[type-abstract]
+        self.network = _part(network, Network, frame_shape=self.front_end.frame_shape)  # type: ignore[type-abstract]
+        self.decoder = _part(decoder or {"kind": "stay_or_switch"}, Decoder)  # type: ignore[type-abstract]
 
-    @abstractmethod
-    def features(self, samples: Float[Tensor, "sample"]) -> Float[Tensor, "time ..."]:
-        """Return a frame centred on every ``hop``-th sample. Training caches these, and does not change them."""
+    @classmethod
+    def from_config(cls, **config: Any) -> Self:
+        if "front_end" in config and "network" in config:
+            front_end = _part(config["front_end"], FrontEnd, configured=True)  # type: ignore[type-abstract]
+            shape = front_end.frame_shape
+            network = _part(config["network"], Network, True, frame_shape=shape)  # type: ignore[type-abstract]
+            config |= {"front_end": front_end, "network": network}
+        return cls(**config)
 
     @property
-    @abstractmethod
-    def feature_settings(self) -> dict[str, Any]:
-        """Everything but the audio that the features depend on."""
-
-    @abstractmethod
-    def decode(self, features: Tensor, vocabulary: str) -> Decoded: ...
+    def vocabularies(self) -> tuple[str, ...]:
+        """Those that it can name chords in. The last is the default, and the one that training uses."""
+        return labels.VOCABULARIES[: labels.VOCABULARIES.index(self.network.vocabulary) + 1]
 
     @property
-    def device(self) -> torch.device:
-        return next(self.parameters()).device
+    def ear(self) -> AudioFrontEnd:
+        """The front end, which must be one for audio."""
+        if not isinstance(self.front_end, AudioFrontEnd):
+            raise ChordnetError(f"a model of kind {self.kind} takes {self.front_end.takes}, not audio")
+        return self.front_end
 
-    def times(self, frames: int) -> np.ndarray:
-        return np.arange(frames) * self.hop / self.rate
+    @property
+    def rate(self) -> int:
+        return self.ear.rate
+
+    @property
+    def hop(self) -> int:
+        return self.ear.hop
 
     def listen(self, audio: Audio, sample_rate: int | None = None) -> Float[Tensor, "sample"]:
         """Return a file, an array or a tensor as one channel at the model's rate."""
-        from chordnet.formats.audio import conform, read
+        from chordnet.formats.audio import conform
 
         if isinstance(audio, str | Path):
             with located(audio):
-                samples = read(Path(audio).expanduser(), self.rate)
-        elif sample_rate is None:
+                return self.ear.listen(Path(audio).expanduser())
+        if sample_rate is None:
             raise ChordnetError("samples need their sample_rate")
-        else:
-            if isinstance(audio, Tensor):
-                audio = (audio.float() if audio.is_floating_point() else audio).numpy(force=True)
-            samples = conform(np.asarray(audio), sample_rate, self.rate)
-        # The resampler can swallow a sound of a few samples whole.
-        return torch.from_numpy(samples if len(samples) else np.zeros(1, np.float32))
+        if isinstance(audio, Tensor):
+            audio = (audio.float() if audio.is_floating_point() else audio).numpy(force=True)
+        return at_least_one(conform(np.asarray(audio), sample_rate, self.rate))
 
-    def annotate(self, features: Tensor, seconds: float, vocabulary: str | None = None, title: str = "") -> Annotation:
+    def features(self, samples: Float[Tensor, "*batch sample"]) -> Tensor:
+        """Return [*batch, time, *frame], in the samples' type. Gradients reach the samples."""
+        features = self.ear(samples.reshape(-1, samples.shape[-1]).to(self.device))
+        return features.reshape(*samples.shape[:-1], *features.shape[1:])
+
+    def hear(self, source: Audio, sample_rate: int | None = None) -> Heard:
+        if not isinstance(source, str | Path):
+            samples = self.listen(source, sample_rate)
+            return self.ear.hear_samples(samples.to(self.device, self.front_end.dtype))
+        with located(source):
+            return self.front_end.hear(Path(source).expanduser(), self.device)
+
+    def forward(self, features: Float[Tensor, "batch time *frame"]) -> Tensor:
+        """Return the network's scores for each frame."""
+        return self.network(features.to(self.dtype))
+
+    def features_of(self, batch: Batch) -> Float[Tensor, "batch time *frame"]:
+        if not batch.holds_samples:
+            return batch.features
+        return self.features(batch.features.flatten(1).to(self.dtype))[:, : batch.features.shape[1]]
+
+    def loss(self, batch: Batch) -> Tensor:
+        scores = self(self.features_of(batch))
+        return self.decoder.loss(scores.to(working_type(scores)), batch.labels, batch.lengths)
+
+    def _scores(self, features: Tensor) -> Tensor:
+        if self.network.reach is None:
+            scores = self(features[None])
+        else:
+            scores = in_chunks(self, features[None], 1, self.chunk_frames, self.network.reach)
+        return scores[0].to(working_type(scores))
+
+    def decode(self, features: Float[Tensor, "time *frame"], vocabulary: str) -> Decoded:
+        return self.decode_each(features, [vocabulary])[0]
+
+    @torch.no_grad()
+    def decode_each(self, features: Float[Tensor, "time *frame"], vocabularies: Sequence[str]) -> list[Decoded]:
+        """Decode in several vocabularies, with one pass through the network."""
+        features = features.to(self.device)
+        silent = ~features.flatten(1).any(1)
+        scores = self._scores(features)
+        return [self.decoder.decode(scores, silent, self.network.vocabulary, name) for name in vocabularies]
+
+    def annotate(self, heard: Heard, vocabulary: str | None = None, title: str = "") -> Annotation:
         vocabulary = vocabulary or self.vocabularies[-1]
         if vocabulary not in self.vocabularies:
             raise ChordnetError(f"this model's vocabulary is {' or '.join(self.vocabularies)}, not {vocabulary}")
-        edges = np.append((self.times(len(features)) - self.hop / self.rate / 2).clip(0), seconds)
-        return to_annotation(self.decode(features.to(self.device).float(), vocabulary), edges, vocabulary, title)
+        return to_annotation(self.decode(heard.features, vocabulary), heard.edges, vocabulary, title, heard.signature)
 
     @torch.no_grad()
-    def recognize(self, audio: Audio, sample_rate: int | None = None, vocabulary: str | None = None) -> Annotation:
+    def recognize(self, source: Audio, sample_rate: int | None = None, vocabulary: str | None = None) -> Annotation:
         """Return the chords in a file, or in samples at ``sample_rate``."""
-        samples, title = self.listen(audio, sample_rate), Path(audio).stem if isinstance(audio, str | Path) else ""
-        return self.annotate(self.features(samples), len(samples) / self.rate, vocabulary, title)
-
-
-def allowing(indices: Int[Tensor, "batch time"], states: int) -> Float[Tensor, "batch time state"]:
-    """Return evidence that allows only the labelled state, or any state where there is no label for one."""
-    every, index = torch.arange(states, device=indices.device), indices[..., None]
-    return torch.where((index == every) | (index < 0) | (index >= states), 0, -math.inf)
+        title = Path(source).stem if isinstance(source, str | Path) else ""
+        return self.annotate(self.hear(source, sample_rate), vocabulary, title)

@@ -11,6 +11,7 @@ from chordnet.synthesis.tones import Played, Timbre
 from chordnet.theory.annotation import Annotation, Segment
 from chordnet.theory.chord import NO_CHORD, QUALITIES, Chord
 from chordnet.theory.key import Key
+from chordnet.theory.notes import DEFAULT_TEMPO, Note, Score
 
 _DIATONIC = [
     (0, "maj"),
@@ -50,7 +51,8 @@ def random_chords(key: Key, beats: float, rng: Generator, qualities: Sequence[st
     while spans[-1].end < beats:
         fifths, quality = _DIATONIC[rng.integers(len(_DIATONIC))]
         if rng.random() < foreign:
-            fifths, quality = int(rng.integers(-5, 7)), str(rng.choice(qualities))
+            fifths = int(rng.integers(-5, 7))
+            quality = str(rng.choice(qualities))
         chord = key.spell(Chord(key.tonic + fifths, QUALITIES[quality]))
         spans.append(Span(spans[-1].end, spans[-1].end + int(rng.choice([2, 4, 4, 8])), chord))
     return spans[1:]
@@ -59,11 +61,11 @@ def random_chords(key: Key, beats: float, rng: Generator, qualities: Sequence[st
 def synthetic_clip(seed: int, seconds: float, rate: int) -> tuple[np.ndarray, Annotation]:
     """Return an accompaniment, mostly with a bass and a melody, after a moment of silence."""
     rng = np.random.default_rng(seed)
-    key, beat, lead = Key.of(seed), 60 / rng.uniform(70, 150), rng.uniform(0.2, 1)
-    spans, scale = (
-        random_chords(key, seconds / beat, rng, list(QUALITIES)[:13], 0.2),
-        players.scale_of(key.tonic, False),
-    )
+    key = Key.of(seed)
+    beat = 60 / rng.uniform(70, 150)
+    lead = rng.uniform(0.2, 1)
+    spans = random_chords(key, seconds / beat, rng, list(QUALITIES)[:13], 0.2)
+    scale = players.scale_of(key.tonic, False)
     parts = [(players.accompany(spans, rng, guitar=rng.random() < 0.5), 0.0)]
     parts += [
         (line(spans, scale, rng), rng.uniform(-10, 0))
@@ -75,3 +77,26 @@ def synthetic_clip(seed: int, seconds: float, rate: int) -> tuple[np.ndarray, An
         for notes, level in parts
     ]
     return tones.normalised(np.sum(sounds, 0)), labels(spans, beat, seconds, lead)
+
+
+def improvised(spans: Sequence[Span], key: Key, beats: float, rng: Generator) -> tuple[Score, Annotation]:
+    """Return an accompaniment to a chart as notes, mostly with a bass and a melody, at the default tempo."""
+    tensions = float(rng.choice([0, 0, 0.3]))
+    scale = players.scale_of(key.tonic, key.minor)
+    parts = [players.accompany(players.coloured(spans, tensions, rng), rng, guitar=rng.random() < 0.3)]
+    parts += [line(spans, scale, rng) if rng.random() < 0.6 else [] for line in (players.bass_line, players.melody)]
+    notes = [
+        Note(note.start, min(note.end, beats), note.pitch, note.velocity, number)
+        for number, part in enumerate(parts)
+        for note in timed(part, 1)
+        if note.start < min(note.end, beats)
+    ]
+    beat = 60 / DEFAULT_TEMPO
+    return Score(tuple(sorted(notes))), labels(spans, beat, beats * beat)
+
+
+def synthetic_score(seed: int, seconds: float) -> tuple[Score, Annotation]:
+    rng = np.random.default_rng(seed)
+    key = Key.of(seed)
+    beats = seconds * DEFAULT_TEMPO / 60
+    return improvised(random_chords(key, beats, rng, list(QUALITIES)[:13], 0.2), key, beats, rng)

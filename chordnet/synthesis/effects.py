@@ -28,14 +28,17 @@ def noise(samples: int, rng: np.random.Generator) -> np.ndarray:
 
 def chorus(sound: np.ndarray, rate: int, rng: np.random.Generator) -> np.ndarray:
     """Double a sound with a copy whose pitch wavers by up to 25 cents, as a second player's would."""
-    time, hertz = np.arange(len(sound)), rng.uniform(0.3, 3)
+    time = np.arange(len(sound))
+    hertz = rng.uniform(0.3, 3)
     delay = 0.02 + rng.uniform(0.003, 0.015) * np.sin(2 * np.pi * hertz * time / rate) / (2 * np.pi * hertz)
     return sound + np.interp(time - delay * rate, time, sound).astype(np.float32)
 
 
 def augment(sound: np.ndarray, rate: int, rng: np.random.Generator) -> tuple[np.ndarray, float]:
     """Return the sound as some recording might have it, and the factor by which it now lasts longer."""
-    functional, signal, stretch = _functional(), torch.from_numpy(sound), 1.0
+    functional = _functional()
+    signal = torch.from_numpy(sound)
+    stretch = 1.0
 
     def level() -> torch.Tensor:
         return signal / signal.abs().max().clamp_min(1e-9)

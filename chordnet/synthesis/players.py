@@ -73,7 +73,8 @@ def embellished(spans: Sequence[Span], share: float, rng: Generator) -> list[Spa
                 at = start + length
             else:
                 played.append(Span(at, at := at + 4, chord))
-        played += [Span(at, span.end, chord)] * (at < span.end)
+        if at < span.end:
+            played.append(Span(at, span.end, chord))
     return played
 
 
@@ -88,7 +89,8 @@ def guitar_shapes(chord: Chord) -> list[tuple[int, ...]]:
     needed = (
         chord.pitch_classes - {(pitch_class(chord.root) + 7) % 12} if len(chord.degrees) > 3 else chord.pitch_classes
     )
-    bass, shapes = pitch_class(chord.bass_pitch), set()
+    bass = pitch_class(chord.bass_pitch)
+    shapes = set()
     for position in range(1, 10):
         frets = [*([0] if position < 3 else []), *range(position, position + 4)]
         options = [
@@ -96,7 +98,7 @@ def guitar_shapes(chord: Chord) -> list[tuple[int, ...]]:
         ]
         for lowest in range(3):
             bottoms = [note for note in options[lowest] if note % 12 == bass]
-            for notes in product(bottoms, *([*own, 0] for own in options[lowest + 1 :])):
+            for notes in product(bottoms, *([*on_string, 0] for on_string in options[lowest + 1 :])):
                 played = tuple(sorted({note for note in notes if note}))
                 if len(played) >= 4 and played[0] % 12 == bass and needed <= {note % 12 for note in played}:
                     shapes.add(played)
@@ -104,7 +106,8 @@ def guitar_shapes(chord: Chord) -> list[tuple[int, ...]]:
 
 
 def _grip(rng: Generator) -> Callable[[Chord], Sequence[int]]:
-    size, position = rng.choice([4, 4, 5, 6]), rng.uniform(50, 62)
+    size = rng.choice([4, 4, 5, 6])
+    position = rng.uniform(50, 62)
 
     @cache
     def grip(chord: Chord) -> Sequence[int]:
@@ -116,15 +119,14 @@ def _grip(rng: Generator) -> Callable[[Chord], Sequence[int]]:
 
 
 def _hands(rng: Generator) -> Callable[[Chord], Sequence[int]]:
-    low, high, left = (
-        int(rng.integers(29, 50)),
-        int(rng.integers(50, 67)),
-        [[0], [0, 12], [0, 7], [0, 7, 12]][rng.integers(4)],
-    )
+    low = int(rng.integers(29, 50))
+    high = int(rng.integers(50, 67))
+    left = [[0], [0, 12], [0, 7], [0, 7, 12]][rng.integers(4)]
     rootless = rng.random() < 0.4
 
     def hands(chord: Chord) -> Sequence[int]:
-        bass, bottom = respell(pitch_class(chord.bass_pitch), low), high + int(rng.integers(-2, 3))
+        bass = respell(pitch_class(chord.bass_pitch), low)
+        bottom = high + int(rng.integers(-2, 3))
         right = voicings(chord, 5)[0][1:] if rootless and len(chord.degrees) > 3 else chord.pitch_classes
         below = [bass + step for step in left if (bass + step) % 12 in chord.pitch_classes]
         return sorted({*below, *(respell(note, max(bottom, bass + 1)) for note in right)})
@@ -141,26 +143,32 @@ def _rhythm(rng: Generator, step: float, density: float) -> list[float]:
 
 def accompany(spans: Sequence[Span], rng: Generator, guitar: bool) -> list[Played]:
     """Strum, comp, pick or arpeggiate the chords, in a pattern that changes now and then."""
-    voice, notes, pattern = _grip(rng) if guitar else _hands(rng), list[Played](), list[float]()
+    voice = _grip(rng) if guitar else _hands(rng)
+    notes: list[Played] = []
+    pattern: list[float] = []
     for span in (span for span in spans if span.chord):
         if not pattern or rng.random() < 0.08:
             style = rng.choice(["strum", "comp", "stride", "arpeggio", "held"], p=[0.3, 0.2, 0.2, 0.22, 0.08])
             density = {"arpeggio": 1.2, "held": 0.05, "comp": 0.3}.get(style, rng.uniform(0.4, 0.9))
             pattern = _rhythm(rng, rng.choice([0.5, 0.5, 0.5, 1, 0.25, 1 / 3]), density)
-            gate, spread = rng.choice([0.35, 0.7, 1, 1, 1]), rng.uniform(0.005, 0.04) * (guitar or rng.random() < 0.2)
+            gate = rng.choice([0.35, 0.7, 1, 1, 1])
+            spread = rng.uniform(0.005, 0.04) * (guitar or rng.random() < 0.2)
         chord = voice(span.chord)
         onsets = [at for bar in range(int(span.start // 4), int(span.end // 4) + 1) for at in np.add(pattern, 4 * bar)]
         early = 0.5 * (style == "comp" and rng.random() < 0.25)
         onsets = [span.start - early, *(at for at in onsets if span.start + 0.1 < at < span.end - 0.1)]
         for number, (at, following) in enumerate(zip(onsets, [*onsets[1:], span.end])):
-            played, until = list(chord), at + gate * (following - at)
+            played = list(chord)
+            until = at + gate * (following - at)
             if style == "arpeggio":
                 played = [chord[number % len(chord) if rng.random() < 0.8 else int(rng.integers(len(chord)))]]
-                played += [chord[-1]] * (number == 0 and rng.random() < 0.4)
+                if number == 0 and rng.random() < 0.4:
+                    played.append(chord[-1])
                 until = span.end if gate > 0.5 else following
             elif style == "stride" and number % 2 == 0:
                 fifth = number % 4 == 2 and span.chord.bass == "1" and 7 in span.chord.intervals
-                played, until = [chord[0] + (7 if chord[0] < 45 else -5) * fifth], min(span.end, at + 2)
+                played = [chord[0] + (7 if chord[0] < 45 else -5) * fifth]
+                until = min(span.end, at + 2)
                 played += chord[1:] if len(onsets) == 1 or rng.random() < 0.3 else []
             elif style == "stride" or (number and style == "strum" and at % 1):
                 played = played[:0:-1][: rng.integers(3, 6)]
@@ -180,7 +188,10 @@ def _scale(chord: Chord, scale: Sequence[int]) -> list[int]:
 
 
 def bass_line(spans: Sequence[Span], scale: Sequence[int], rng: Generator) -> list[Played]:
-    notes, low, step, wander = [], int(rng.integers(28, 34)), rng.choice([0.5, 1, 1, 2, 4]), rng.uniform(0, 0.8)
+    notes = []
+    low = int(rng.integers(28, 34))
+    step = rng.choice([0.5, 1, 1, 2, 4])
+    wander = rng.uniform(0, 0.8)
     for span in (span for span in spans if span.chord):
         for at in np.arange(span.start, span.end - 0.01, step).tolist():
             choices = _scale(span.chord, scale) if rng.random() < 0.3 else sorted(span.chord.pitch_classes)
@@ -195,8 +206,11 @@ def bass_line(spans: Sequence[Span], scale: Sequence[int], rng: Generator) -> li
 
 def melody(spans: Sequence[Span], scale: Sequence[int], rng: Generator, consonance: float = 0.8) -> list[Played]:
     """Move mostly by step, and rest on chord tones more often than not where the note is long or strong."""
-    notes, centre, at = [], int(rng.integers(52, 77)), float(rng.integers(4))
-    pitch, pace = centre, rng.choice([0.5, 1, 1])
+    notes = []
+    centre = int(rng.integers(52, 77))
+    at = float(rng.integers(4))
+    pitch = centre
+    pace = rng.choice([0.5, 1, 1])
     for span in spans:
         while at < span.end:
             length = pace * float(rng.choice([0.5, 1, 1.5, 2, 4], p=[0.35, 0.35, 0.1, 0.15, 0.05]))

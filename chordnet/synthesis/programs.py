@@ -63,18 +63,18 @@ class Groove(NamedTuple):
 @cache
 def grooves() -> list[Groove]:
     """Return MMA's grooves in 4/4, less the intros, fills and endings, which bring harmony of their own."""
-    found = []
+    in_four = []
     for path in sorted(_GROOVES.glob("*/*.mma")):
         text = path.read_text("latin1")
         if set(re.findall(r"(?im)^\s*Time\s+(\S+)", text)) in ({"4"}, {"4/4"}):
             library = path.relative_to(_GROOVES).with_suffix("").as_posix()
             names = re.findall(r"(?im)^\s*DefGroove\s+(\S+)", text)
-            found += [
+            in_four += [
                 Groove(library, n) for n in names if not re.search("(?i)intro|end|fill|metronome|break", n + library)
             ]
-    if not found:
+    if not in_four:
         raise ChordnetError("mma is not installed; Debian's package has the same name")
-    return found
+    return in_four
 
 
 def _mma_name(chord: Chord) -> str:

@@ -43,7 +43,8 @@ class Timbre:
         )
 
     def tone(self, pitch: float, seconds: float, rate: int) -> np.ndarray:
-        time, numbers = np.arange(int(seconds * rate), dtype=np.float32) / rate, np.arange(1.0, 21)
+        time = np.arange(int(seconds * rate), dtype=np.float32) / rate
+        numbers = np.arange(1.0, 21)
         hertz = frequency(pitch) * numbers * np.sqrt(1 + self.stiffness * numbers**2)
         uneven = np.exp(self.unevenness * np.random.default_rng(round(pitch)).normal(size=len(numbers)))
         levels = numbers**-self.slope * (0.15 + np.abs(np.sin(np.pi * numbers * self.pluck))) * uneven
@@ -57,7 +58,9 @@ class Timbre:
 
 def mix(notes: Iterable[Played], tone: Callable[[int], np.ndarray], seconds: float, rate: int) -> np.ndarray:
     """Play each note by cutting its pitch's ``tone`` to length."""
-    sound, release, tone = np.zeros(int(seconds * rate), np.float32), int(0.06 * rate), cache(tone)
+    sound = np.zeros(int(seconds * rate), np.float32)
+    release = int(0.06 * rate)
+    tone = cache(tone)
     for note in notes:
         start = max(0, int(note.start * rate))
         piece = tone(note.pitch)[: max(0, min(int((note.end - note.start) * rate) + release, len(sound) - start))]
@@ -75,8 +78,11 @@ def sing(notes: list[Played], seconds: float, rate: int, rng: np.random.Generato
     """Sing a line, with glides, drift, vibrato, breath and a new vowel on each note. Controls move at 200 Hz."""
     from scipy.ndimage import gaussian_filter1d
 
-    frames, samples = int(seconds * 200) + 2, int(seconds * rate)
-    pitch, level, age = np.full(frames, float(notes[0].pitch if notes else 60)), np.zeros(frames), np.zeros(frames)
+    frames = int(seconds * 200) + 2
+    samples = int(seconds * rate)
+    pitch = np.full(frames, float(notes[0].pitch if notes else 60))
+    level = np.zeros(frames)
+    age = np.zeros(frames)
     formants = np.tile([500.0, 1500, 2700], (frames, 1))
     for note in notes:
         start, end = max(0, int(note.start * 200)), max(0, int(note.end * 200))
@@ -86,7 +92,8 @@ def sing(notes: list[Played], seconds: float, rate: int, rng: np.random.Generato
     wobble = np.sin(2 * np.pi * rng.uniform(4.5, 7) * np.arange(frames) / 200) * np.minimum(1, age / 0.25)
     pitch = gaussian_filter1d(pitch, rng.uniform(2, 8)) + rng.uniform(0.1, 0.9) * wobble
     pitch += gaussian_filter1d(rng.normal(0, 0.8, frames), 15)
-    numbers, level = np.arange(1, 25)[:, None], gaussian_filter1d(level, 4)
+    numbers = np.arange(1, 25)[:, None]
+    level = gaussian_filter1d(level, 4)
     hertz = numbers * frequency(pitch)
     peaks = (1 / (1 + ((hertz[..., None] - gaussian_filter1d(formants, 6, axis=0)) / [90, 130, 220]) ** 2)).sum(-1)
     levels = numbers ** -rng.uniform(0.5, 1.4) * (0.08 + peaks) * (hertz < 0.42 * rate)
@@ -95,8 +102,8 @@ def sing(notes: list[Played], seconds: float, rate: int, rng: np.random.Generato
     phase = np.float32(2 * np.pi * (np.cumsum(np.interp(at, np.arange(frames), hertz[0])) / rate % 1))
     index = at.astype(int)
     sound = 0.02 * level.astype(np.float32)[index] * rng.standard_normal(samples, np.float32)
-    for number, own in enumerate(levels, 1):
-        sound += own[index] * np.sin(number * phase)
+    for number, level in enumerate(levels, 1):
+        sound += level[index] * np.sin(number * phase)
     return sound
 
 

@@ -68,7 +68,8 @@ class Key:
         numeral = ("I", "II", "III", "IV", "V", "VI", "VII")[int(degree[-1]) - 1]
         quality = write_quality(chord.degrees).replace("m7b5", "ø7").replace("dim", "°")
         if "b3" in chord.degrees:
-            numeral, quality = numeral.lower(), re.sub(r"^m(?!aj)", "", quality)
+            numeral = numeral.lower()
+            quality = re.sub(r"^m(?!aj)", "", quality)
         return degree[:-1] + numeral + quality + ("" if chord.bass == "1" else f"/{chord.bass}")
 
     def is_tonic(self, chord: Chord) -> bool:
@@ -115,7 +116,8 @@ def infer_key(chords: Sequence[tuple[Chord, float]]) -> Key:
     time: dict[Chord, float] = defaultdict(float)
     for chord, beats in sounding:
         time[chord] += beats
-    moves, total = Counter(pairwise(chord for chord, _ in sounding)), sum(time.values()) or 1
+    moves = Counter(pairwise(chord for chord, _ in sounding))
+    total = sum(time.values()) or 1
 
     def fit(key: Key) -> float:
         role = {chord: _role(chord, key) for chord in time}

@@ -5,6 +5,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import lru_cache
 from itertools import accumulate, groupby
 from typing import NamedTuple
 
@@ -38,11 +39,9 @@ class Metre(NamedTuple):
     @property
     def pulse(self) -> Fraction:
         """The length of the beat that one would tap: dotted in 6/8, and a quarter note in 2/2."""
-        return (
-            Fraction(12, self.unit)
-            if self.unit >= 8 and self.top % 3 == 0
-            else min(Fraction(1), Fraction(4, self.unit))
-        )
+        if self.unit >= 8 and self.top % 3 == 0:
+            return Fraction(12, self.unit)
+        return min(Fraction(1), Fraction(4, self.unit))
 
     @property
     def slots(self) -> int:
@@ -73,6 +72,15 @@ def bar_beats(bar: Bar) -> Fraction:
 def merged(chords: Iterable[Held]) -> Bar:
     """Join neighbours that are the same chord."""
     return tuple(Held(chord, bar_beats(tuple(run))) for chord, run in groupby(chords, lambda held: held.chord))
+
+
+@lru_cache(1024)
+def _sounding_at_slots(rhythm: tuple[tuple[int, int], ...], metre: Metre, per_bar: int) -> tuple[int, ...]:
+    """Return which of a bar's chords each slot starts on. Their lengths come as ratios, which are quick to look up."""
+    ends = list(accumulate(Fraction(*beats) for beats in rhythm))
+    slot_beats = metre.beats / per_bar
+    slots = max(1, round(ends[-1] / slot_beats))
+    return tuple(bisect_right(ends, slot * slot_beats) for slot in range(slots))
 
 
 @dataclass(frozen=True)
@@ -135,17 +143,21 @@ class Progression:
 
         Every bar line starts a slot. A pickup takes none, unless it is all that there is.
         """
-        length, found, first = self.metre.beats / (per_bar or self.metre.slots), [], 0
+        indices = []
+        chords_before = 0
         for number, bar in enumerate(self.bars):
-            ends = list(accumulate(held.beats for held in bar))
-            if number or ends[-1] >= self.metre.beats or len(self.bars) == 1:
-                found += [first + bisect_right(ends, slot * length) for slot in range(max(1, round(ends[-1] / length)))]
-            first += len(bar)
-        return found
+            is_pickup = number == 0 and len(self.bars) > 1 and bar_beats(bar) < self.metre.beats
+            if not is_pickup:
+                rhythm = tuple(held.beats.as_integer_ratio() for held in bar)
+                places = _sounding_at_slots(rhythm, self.metre, per_bar or self.metre.slots)
+                indices += [chords_before + place for place in places]
+            chords_before += len(bar)
+        return indices
 
     def slots(self, per_bar: int | None = None) -> list[Chord]:
         """Return the chord at the start of each slot, moved to C."""
-        chords, tonic = self.chords, self.tonality.tonic
+        chords = self.chords
+        tonic = self.tonality.tonic
         moved = {chord: chord.transposed(-tonic) for chord in {held.chord for held in chords}}
         return [moved[chords[index].chord] for index in self.slot_chords(per_bar)]
 
@@ -160,7 +172,8 @@ def into_bars(changes: Iterable[tuple[Fraction, Chord]], lengths: Iterable[Fract
     """Cut chords, each with the beat that it starts on, into bars of the given lengths."""
     ordered = sorted(dict(changes).items())
     starts = [start for start, _ in ordered]
-    bars, begin = [], Fraction(0)
+    bars = []
+    begin = Fraction(0)
     for length in lengths:
         end = begin + length
         first, last = bisect_right(starts, begin), bisect_right(starts, end)

@@ -30,32 +30,36 @@ class Signs:
             self.to_coda = True
         else:
             word = text.strip(" .!").lower()
-            self.fine, self.segno, self.coda = (
-                self.fine or word == "fine",
-                self.segno or word == "segno",
-                self.coda or word == "coda",
-            )
+            self.fine |= word == "fine"
+            self.segno |= word == "segno"
+            self.coda |= word == "coda"
 
 
 def _final_endings(bars: Sequence[Signs]) -> list[int]:
     """For each bar under an ending, return the highest number in its set of endings."""
     finals: list[int] = []
     for _, run in groupby(bars, lambda bar: bool(bar.endings)):
-        own = list(run)
+        neighbours = list(run)
         # A first ending often stands alone, and then the second pass just skips it.
-        finals += [max(max(bar.endings, default=0) + bool(bar.times) for bar in own)] * len(own)
+        finals += [max(max(bar.endings, default=0) + bool(bar.times) for bar in neighbours)] * len(neighbours)
     return finals
 
 
 def playing_order(bars: Sequence[Signs]) -> list[int]:
     """Return the index of each bar as it is played. After a D.C. or D.S., repeats are not taken again."""
-    finals, order = _final_endings(bars), list[int]()
-    at, start, turn, jumped, done = 0, 0, 1, False, False
+    finals = _final_endings(bars)
+    order: list[int] = []
+    at = 0
+    start = 0
+    turn = 1
+    jumped = False
+    done = False
     while at < len(bars):
         bar = bars[at]
         after_endings = at > 0 and bars[at - 1].endings and not bar.endings
         if (bar.opens or after_endings) and at != start:
-            start, turn = at, 1
+            start = at
+            turn = 1
         if bar.endings and (finals[at] if jumped else turn) not in bar.endings:
             at += 1
             continue
@@ -66,9 +70,14 @@ def playing_order(bars: Sequence[Signs]) -> list[int]:
         if jumped and bar.fine:
             break
         if codas:
-            at, start, turn, jumped, done = codas[-1], codas[-1], 1, False, True
+            at = codas[-1]
+            start = codas[-1]
+            turn = 1
+            jumped = False
+            done = True
         elif bar.times and not jumped and (bar.endings or turn < bar.times):
-            at, turn = start, turn + 1
+            at = start
+            turn = turn + 1
         elif bar.jump and not jumped and not done:
             at = next((i for i, other in enumerate(bars) if other.segno), 0) if bar.jump == "segno" else 0
             jumped = True

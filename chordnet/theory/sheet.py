@@ -41,7 +41,10 @@ class Sheet:
     def metre(self) -> Metre:
         """The commonest metre. Where three or more bars mostly have some other length, that length decides."""
         fitted = len(self.measures) > 2
-        metres = Counter(one.metre.fitted(one.beats) if fitted and one.beats else one.metre for one in self.measures)
+        metres = Counter(
+            measure.metre.fitted(measure.beats) if fitted and measure.beats else measure.metre
+            for measure in self.measures
+        )
         return metres.most_common(1)[0][0] if metres else Metre()
 
     def _bar_lengths(self) -> list[Fraction]:
@@ -59,7 +62,8 @@ class Sheet:
         changes = [(start + at, chord) for start, measure in self._played for at, chord in measure.chords]
         if not changes:
             raise ChordnetError("there are no chord symbols; chordnet harmonize can put chords under a melody")
-        bars, key = into_bars(changes, self._bar_lengths()), self.key
+        bars = into_bars(changes, self._bar_lengths())
+        key = self.key
         # Notation programs call every signature major unless they are told otherwise.
         inferred = infer_key([(held.chord, float(held.beats)) for bar in bars for held in bar])
         if key and not key.minor and inferred.minor and (inferred.signature - key.signature) % 12 == 0:
@@ -69,7 +73,9 @@ class Sheet:
     @property
     def score(self) -> Score:
         notes = [
-            n._replace(start=float(at) + n.start, end=float(at) + n.end) for at, one in self._played for n in one.notes
+            note._replace(start=float(start) + note.start, end=float(start) + note.end)
+            for start, measure in self._played
+            for note in measure.notes
         ]
         lengths = self._bar_lengths()
         metres = [

@@ -40,7 +40,8 @@ def plain_glyphs(text: str) -> str:
 
 def _body(match: re.Match[str]) -> set[str]:
     triad = (match["triad"] or "maj").lower()
-    triad, size = _TRIADS.get(triad, triad), (match["size"] or "").replace("/", "")
+    triad = _TRIADS.get(triad, triad)
+    size = (match["size"] or "").replace("/", "")
     if size == "5":
         return set(QUALITIES["5" if triad == "maj" else "aug" if triad == "aug" else "dim"])
     if size == "4":
@@ -77,11 +78,13 @@ def parse_quality(text: str) -> frozenset[str] | None:
     # A bracket opens a list of changes, as in C(9) and Cm(b5), unless it holds the seventh.
     if "(" in body[0] and not body["major"]:
         body = _BODY.match(text[: text.index("(")]) or body
-    degrees, rest = _body(body), text[body.end() :].replace("M7", "maj7").lower()
+    degrees = _body(body)
+    rest = text[body.end() :].replace("M7", "maj7").lower()
     while rest:
         if not (change := _CHANGE.match(rest)):
             return None
-        degrees, rest = _change(degrees, change), rest[change.end() :]
+        degrees = _change(degrees, change)
+        rest = rest[change.end() :]
     return frozenset(degrees)
 
 

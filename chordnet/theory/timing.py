@@ -25,7 +25,8 @@ def pickup(changes: Sequence[Fraction], metre: Metre) -> Fraction:
 def bar_lengths(end: Fraction, metre: Metre, first: Fraction = Fraction(0)) -> list[Fraction]:
     if end / metre.beats > MAX_BARS:
         raise ChordnetError(f"more than {MAX_BARS:,} bars")
-    return [first] * bool(first) + [metre.beats] * max(1, ceil((end - first) / metre.beats))
+    whole_bars = [metre.beats] * max(1, ceil((end - first) / metre.beats))
+    return [first, *whole_bars] if first else whole_bars
 
 
 def _check(bpm: float) -> None:

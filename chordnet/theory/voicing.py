@@ -66,7 +66,8 @@ def name_notes(notes: Iterable[int]) -> Chord:
         return cost + 1.6 * (root != voiced[0] % 12), degrees
 
     root = min(sorted({note % 12 for note in voiced}), key=lambda root: reading(root)[0])
-    degrees, interval = reading(root)[1], (voiced[0] - root) % 12
+    degrees = reading(root)[1]
+    interval = (voiced[0] - root) % 12
     bass = next((d for d in degrees if degree_semitones(d) == interval and degree_number(d) < 8), None)
     return Chord(respell(pitch_class(root), -5), degrees, bass or DEGREE_OF_SEMITONES[interval], voiced)
 
@@ -99,13 +100,13 @@ def voicings(chord: Chord, size: int = 4) -> tuple[tuple[int, ...], ...]:
         return (chord.notes,)
     bass = respell(pitch_class(chord.bass_pitch), _LOWEST_BASS)
     hand = [pitch_class(chord.root) + interval for interval in _hand(chord)[: size - 1]]
-    found = []
+    inversions = []
     for bottom in sorted(respell(note, _LOWEST_HAND) for note in hand):
         notes = sorted(respell(note, bottom) for note in hand)
         notes += [note + 12 for note in notes[: size - 1 - len(notes)]]
-        found.append((bass, *notes))
+        inversions.append((bass, *notes))
     # A semitone at the top of the hand blurs the top voice.
-    return tuple(notes for notes in found if notes[-1] - notes[-2] > 1) or tuple(found)
+    return tuple(notes for notes in inversions if notes[-1] - notes[-2] > 1) or tuple(inversions)
 
 
 def voicing(chord: Chord) -> tuple[int, ...]:

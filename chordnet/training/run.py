@@ -1,199 +1,168 @@
-"""One job's folder: claiming it, fitting in it resumably, and what is left there."""
+"""One job: its settings and its folder, fitting a model there resumably, and the stages of a longer recipe."""
 
-import io
 import json
-import logging
-import shutil
-import sys
+import math
+import re
 import time
-import warnings
+import traceback
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import lightning
 import torch
-from lightning.pytorch.callbacks import Callback, Checkpoint, EarlyStopping, RichProgressBar
-from lightning.pytorch.loggers import CSVLogger, Logger, TensorBoardLogger
-from lightning.pytorch.plugins.io import TorchCheckpointIO
-from lightning.pytorch.utilities import rank_zero_only
+from lightning.pytorch.callbacks import Callback
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
-from omegaconf import DictConfig, OmegaConf
+from torch.multiprocessing import ProcessRaisedException
 
 from chordnet import checkpoint, files
+from chordnet.components import Model
 from chordnet.errors import ChordnetError
+from chordnet.models import em
+from chordnet.models.substitution import smoothing_parameters
+from chordnet.training import configuration, optimisers, processes, resuming, stopping, targets, trainer
+from chordnet.training.batches import Data
+from chordnet.training.callbacks import BestModel, Resumable, Smoothing
+from chordnet.training.folder import RunFolder, flattened
+from chordnet.training.settings import Gradient
+from chordnet.training.task import EmTask, GradientTask, Task
 
-MONITORED = "validation_loss"
-_PRODUCTS = ("model.ckpt", "last.ckpt", "metrics.json")
-_MAY_CHANGE = (
-    "resume",
-    "overwrite",
-    "output",
-    "trainer",
-    "logger",
-    "optimizer.epochs",
-    "optimizer.patience",
-    "data.path",
-)
-
-# Lightning's advertisements, and its advice on data loaders that do not apply here. This is done on import so
-# that it also holds in the processes that Lightning spawns.
-for _name in ("lightning.pytorch", "lightning.fabric"):
-    logging.getLogger(_name).setLevel(logging.ERROR)
-warnings.filterwarnings("ignore", module="lightning")
+Metrics = dict[str, Any]
 
 
-def say(message: str) -> None:
-    if not rank_zero_only.rank:  # type: ignore[attr-defined]
-        print(message, file=sys.stderr)
+class Stage(NamedTuple):
+    path: Path
+    metrics: Metrics
 
 
-def plain(node: Any) -> Any:
-    return OmegaConf.to_container(node, resolve=True)
-
-
-def _flat(node: Any, name: str = "") -> dict[str, Any]:
-    if not isinstance(node, dict):
-        return {name: node}
-    return {k: v for key, value in node.items() for k, v in _flat(value, f"{name}.{key}".lstrip(".")).items()}
-
-
-def _hardware(device: object, devices: object) -> dict[str, Any]:
-    """Turn a device as torch names it, such as cuda:1, into the two settings that Lightning takes for it."""
-    accelerator, numbered, index = str(device).partition(":")
-    if not numbered:
-        return {}
-    if not index.isdecimal():
-        raise ChordnetError(f"{device!r} is not a device; write it like cuda:1")
-    if devices != 1:
-        raise ChordnetError(f"{device} names one device, but trainer.devices is {devices}")
-    return {"accelerator": accelerator, "devices": 1 if accelerator == "cpu" else [int(index)]}
-
-
-class _AtomicIO(TorchCheckpointIO):
-    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
-        torch.save(checkpoint, buffer := io.BytesIO())  # Written directly, a full disk would be a RuntimeError.
-        files.write(Path(path), buffer.getvalue())
-
-
-class _Keeper(Checkpoint):
-    """After every epoch, saves the model if it is the best so far, and then the state to resume from."""
-
-    def __init__(self, folder: Path) -> None:
-        self.folder, self.best = folder, float("inf")
-
-    def state_dict(self) -> dict[str, Any]:
-        return {"best": self.best}
-
-    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self.best = state_dict["best"]
-
-    def on_train_epoch_end(self, trainer: lightning.Trainer, task: lightning.LightningModule) -> None:
-        loss = float(trainer.callback_metrics[MONITORED])
-        if loss < self.best:
-            self.best = loss
-            if trainer.is_global_zero:
-                checkpoint.save(task.model, self.folder / "model.ckpt")
-        trainer.save_checkpoint(self.folder / "last.ckpt", weights_only=False)
-        for logger in trainer.loggers:
-            logger.save()
-
-
-class _Patience(EarlyStopping):
-    """Also stops a resumed run that had already run out of patience, unless it has been given more."""
-
-    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        super().load_state_dict(state_dict | {"patience": self.patience})
-
-    def on_train_start(self, trainer: lightning.Trainer, task: lightning.LightningModule) -> None:
-        trainer.should_stop = self.wait_count >= self.patience
+@contextmanager
+def _plain_errors() -> Iterator[None]:
+    """Lightning checks some settings only once it runs, and a spawned rank's error comes back only as text."""
+    try:
+        yield
+    except (MisconfigurationException, ValueError) as error:
+        *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+        if not frame.f_globals["__name__"].startswith("lightning."):  # A fault in a model keeps its traceback.
+            raise
+        raise ChordnetError(f"bad trainer: {targets.first_line(error)}") from error
+    except ProcessRaisedException as error:
+        last_line = str(error).strip().splitlines()[-1]
+        if last_line.endswith(stopping.Halt.__name__):
+            raise stopping.Halt from error
+        if message := re.fullmatch(r"(?:chordnet\.errors\.\w+|OSError): (.*)", last_line):
+            raise ChordnetError(message[1]) from error
+        raise
 
 
 class Run:
-    def __init__(self, config: DictConfig, folder: Path) -> None:
-        self.config, self.folder, self.started = config, folder, time.perf_counter()
-        if not isinstance(config.seed, int) or not 0 <= config.seed < 2**32:
-            raise ChordnetError(f"the seed must be a whole number from 0 up, not {config.seed!r}")
-        self.leads = not rank_zero_only.rank  # type: ignore[attr-defined]
-        if self.leads:
-            self._check_folder()
+    """``given`` are the names that the user overrode. An experiment's ``main`` takes one of these."""
+
+    def __init__(self, config: Any, path: Path, given: Collection[str] = (), parent: "Run | None" = None) -> None:
+        self.config = config
+        self.path = path
+        self.folder = RunFolder(path)
+        self.parent = parent
+        self.started = time.perf_counter()
+        self.has_begun = False
+        self.best_loss: float | None = None
+        self.leads = not processes.rank()
+        self.was_a_run = self.folder.is_a_run()
+        self.is_resumed = config.resume and self.was_a_run
+        # The first version accepted idle overrides, and its runs resume with the commands that began them.
+        self.given = () if self.is_resumed and self.folder.is_of_first_version() else given
+        configuration.check_effects(config, self.given)
+        if self.leads and parent is None:
+            self.folder.check_free_for(config)
+        elif self.leads and parent and not parent.was_a_run:
+            self.folder.check_nothing_of_the_users()
         lightning.seed_everything(config.seed, verbose=False)
 
-    def _check_folder(self) -> None:
-        held = [name for name in _PRODUCTS if (self.folder / name).exists()]
-        if held and not self.config.resume and not self.config.overwrite:
-            raise ChordnetError(
-                f"{self.folder} already holds a run; choose another -o, or add resume=true or overwrite=true"
-            )
-        if held and self.config.resume:
-            if not (self.folder / "config.yaml").exists():
-                raise ChordnetError(f"{self.folder} has no config.yaml, so it is not a run that can be resumed")
-            before, now = (
-                _flat(OmegaConf.to_container(OmegaConf.load(self.folder / "config.yaml"))),
-                _flat(plain(self.config)),
-            )
-            for name in sorted(before.keys() | now.keys()):
-                if before.get(name) != now.get(name) and not name.startswith(_MAY_CHANGE):
-                    raise ChordnetError(f"cannot resume with {name}={now.get(name)}: the run has {before.get(name)}")
+    def refuse_if_given(self, setting: str, reason: str) -> None:
+        configuration.refuse_if_given(self.given, setting, reason)
 
     def begin(self) -> None:
-        """Take over the folder. Tasks call this once their inputs are read, so that bad input loses nothing."""
-        if not self.leads:
+        """Take over the folder. Call this once the inputs are read, so that bad input loses nothing."""
+        if self.parent:
+            self.parent.begin()
+        if self.has_begun or not self.leads:
             return
-        if self.config.overwrite and not self.config.resume:
-            for name in ("last.ckpt", "metrics.json"):
-                (self.folder / name).unlink(missing_ok=True)
-            for name in ("csv", "tensorboard"):
-                shutil.rmtree(self.folder / name, ignore_errors=True)
-        files.write(self.folder / "config.yaml", OmegaConf.to_yaml(self.config, resolve=True))
+        if not self.config.resume:
+            self.folder.clear()
+        self.folder.record(self.config, is_stage=self.parent is not None)
+        self.has_begun = True
 
-    def _trainer(self, folder: Path) -> lightning.Trainer:
-        config, options = self.config, plain(self.config.trainer)
-        del options["compile"]
-        options |= _hardware(options["accelerator"], options["devices"])
-        for name in ("epochs", "patience", "batch_size"):
-            if not isinstance(config.optimizer[name], int) or config.optimizer[name] < 1:
-                raise ChordnetError(f"optimizer.{name} must be a whole number from 1 up")
-        loggers: list[Logger] = [CSVLogger(folder, "csv")] if config.logger.csv else []
-        loggers += (
-            [TensorBoardLogger(folder, "tensorboard", default_hp_metric=False)] if config.logger.tensorboard else []
-        )
-        patience = _Patience(MONITORED, patience=config.optimizer.patience, check_on_train_epoch_end=True)
-        callbacks: list[Callback] = [patience, _Keeper(folder)]
-        callbacks += [RichProgressBar(console_kwargs={"stderr": True})] if options["enable_progress_bar"] else []
-        defaults = {
-            "max_epochs": config.optimizer.epochs,
-            "enable_model_summary": False,
-            "use_distributed_sampler": False,
-        }
-        try:
-            return lightning.Trainer(
-                **(defaults | options),
-                default_root_dir=folder,
-                logger=loggers,
-                callbacks=callbacks,
-                plugins=[_AtomicIO()],
-            )
-        except (MisconfigurationException, TypeError, ValueError, RuntimeError) as error:
-            raise ChordnetError(f"bad trainer: {str(error).splitlines()[0]}") from error
+    def stage(self, name: str, work: Callable[["Run"], Metrics], **changes: Any) -> Stage:
+        """Do a part of a recipe in a folder of its own, with some settings changed, unless it is already done."""
+        path = self.path / name
+        folder = RunFolder(path)
+        config = replace(self.config, output=str(path), **changes)
+        if self.is_resumed and folder.metrics.exists():
+            if folder.state.exists() and folder.recorded()["optimizer"]["epochs"] != config.optimizer.epochs:
+                raise ChordnetError(f"the stage {name} has ended, so its epochs cannot change; use overwrite=true")
+            return Stage(path, json.loads(folder.metrics.read_text()))
+        processes.say(f"stage {name}")
+        stage = Run(config, path, parent=self)
+        return Stage(path, stage.finish(work(stage)))
 
-    def fit(self, task: lightning.LightningModule, folder: Path | None = None) -> Any:
-        """Train ``task.model``, and return it as it was at its best."""
-        folder = folder or self.folder
-        trainer, last = self._trainer(folder), folder / "last.ckpt"
-        resumed = self.config.resume and last.exists()
-        if resumed:
-            try:
-                torch.load(last, map_location="cpu", weights_only=True)["optimizer_states"]
-            except Exception as error:  # A damaged archive or pickle can raise almost anything.
-                raise ChordnetError(f"{last} is damaged, so the run cannot be resumed") from error
-        self.begin()
-        trainer.fit(task, ckpt_path=last if resumed else None, weights_only=True)
+    def _task(self, model: Model, learner: Model) -> tuple[Task, list[Callback]]:
+        """λ and ρ are kept from the optimiser, and have a callback instead."""
+        smoothing = {name: value for name, value in smoothing_parameters(model).items() if value.requires_grad}
+        if not smoothing:
+            self.refuse_if_given("optimizer.substitution_lr", "this model has no λ or ρ to learn")
+        for parameter in smoothing.values():
+            parameter.requires_grad_(False)
+        rate = self.config.optimizer.substitution_lr
+        callbacks: list[Callback] = [Smoothing(list(smoothing), rate)] if smoothing and rate else []
+        if not any(parameter.requires_grad for parameter in learner.parameters()):
+            raise ChordnetError("nothing is left to train: every parameter is frozen")
+        if not isinstance(self.config.optimizer, Gradient):
+            em.check_trainable(learner)
+            return EmTask(model, learner, self.config), callbacks
+        task = GradientTask(model, learner, self.config)
+        trial = optimisers.optimizer(self.config, list(task.trained().values()))
+        if self.config.scheduler:
+            optimisers.scheduler(self.config, trial, steps=100)
+        return task, callbacks
+
+    def fit(self, model: Model, data: Data, learner: Model | None = None) -> Any:
+        """Train the model, or the part of it that is ``learner``, and return it as it was at its best."""
+        config = self.config
+        checkpoint.check_savable(model)
+        task, callbacks = self._task(model, learner or model)
+        best = BestModel(self.folder.model, config.optimizer.patience, start_counts=bool(config.start_from))
+        callbacks += [best, Resumable(self.folder.state, config.trainer.checkpoint_seconds)]
+        is_shared = config.trainer.devices != 1 or config.trainer.num_nodes > 1
+        has_unused = is_shared and isinstance(task, GradientTask) and task.has_unused_parameters(data)
+        lightning_trainer = trainer.build(config, self.path, callbacks, has_unused)
+        state = self.folder.state if config.resume and self.folder.state.exists() else None
+        if state:
+            resuming.check(state, model, data.fingerprint())
+
+        launcher = lightning_trainer.strategy.launcher
+        with stopping.between_steps(spawns_ranks=hasattr(launcher, "_start_method")), _plain_errors():
+            self.begin()
+            if config.start_from and not state and self.leads:
+                checkpoint.write(model, self.folder.model)
+            for logger in lightning_trainer.loggers:
+                logger.log_hyperparams(flattened(config.to_plain()))
+            lightning_trainer.fit(task, datamodule=data, ckpt_path=state, weights_only=True)
         if torch.distributed.is_available() and torch.distributed.is_initialized():
-            trainer.strategy.barrier()
-        return checkpoint.load(folder / "model.ckpt")
+            lightning_trainer.strategy.barrier()
+        self.best_loss = self._best_loss(best)
+        return checkpoint.load(self.folder.model)
 
-    def finish(self, metrics: dict[str, Any]) -> dict[str, Any]:
-        metrics = {**metrics, "seconds": round(time.perf_counter() - self.started, 1), "folder": str(self.folder)}
+    def _best_loss(self, callback: BestModel) -> float | None:
+        """Spawned ranks have the callback to themselves, but leave its state in the folder."""
+        loss = callback.best
+        if loss == math.inf and self.folder.state.exists():
+            loss = torch.load(self.folder.state, "cpu", weights_only=True)["callbacks"]["BestModel"]["best"]
+        return loss if loss < math.inf else None
+
+    def finish(self, metrics: Metrics) -> Metrics:
+        self.begin()
+        metrics = {**metrics, "seconds": round(time.perf_counter() - self.started, 1), "folder": str(self.path)}
         if self.leads:
-            files.write(self.folder / "metrics.json", json.dumps(metrics, indent=2) + "\n")
+            files.write(self.folder.metrics, json.dumps(metrics, indent=2) + "\n")
         return metrics

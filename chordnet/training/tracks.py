@@ -1,107 +1,151 @@
-"""From the ``data`` and ``model`` groups to a fresh recogniser, and to tracks of features and labels."""
+"""Recordings as training data: the tracks that the settings select, and their excerpts in batches."""
 
+import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
-from omegaconf import DictConfig
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from chordnet import checkpoint
 from chordnet.corpora import recordings
 from chordnet.corpora.splits import held_out
-from chordnet.display.progress import progress
 from chordnet.errors import ChordnetError
-from chordnet.formats import audio
 from chordnet.inference.precision import to_device
-from chordnet.recognition import labels
-from chordnet.recognition.cqt import ConstantQ
-from chordnet.recognition.gaussian_hmm import Batch
-from chordnet.recognition.part_learning import learn_parts, loud_frames
-from chordnet.recognition.recogniser import Recogniser
-from chordnet.synthesis.tones import Timbre
-from chordnet.theory.annotation import Annotation
-from chordnet.training.run import plain, say
+from chordnet.recognition import Batch, Recogniser
+from chordnet.recognition.frontends.notes import NotePlanes
+from chordnet.theory import labels
+from chordnet.theory.corpus import Skipped
+from chordnet.training.batches import Data, Share, generator_of
+from chordnet.training.feature_cache import FeatureCache, Track
+from chordnet.training.processes import say
+from chordnet.training.settings import AudioData, Config
+
+_CARD_WORKERS = 4
+_HELD_OUT_STRETCH = 4  # Held-out excerpts are so many times as long, and so lose less at their ends.
 
 
-@dataclass(frozen=True)
-class Track:
-    features: Tensor
-    labels: Tensor
-    album: str = "."
-    split: str | None = None
-
-    def __getitem__(self, frames: slice) -> "Track":
-        return replace(self, features=self.features[frames], labels=self.labels[frames])
-
-
-def batch_of(tracks: Sequence[Track], device: torch.device | str = "cpu") -> Batch:
-    device = torch.device(device)
-    features = to_device(pad_sequence([one.features for one in tracks], True), device).float()
-    targets = to_device(pad_sequence([one.labels for one in tracks], True, labels.UNKNOWN), device)
-    return Batch(features, targets, torch.tensor([len(one.labels) for one in tracks]))
-
-
-def _parts(sizes: Sequence[int], keys: str | None, cqt: ConstantQ) -> list[Any]:
-    """Learn parts from a folder of single notes or, with none, from the 88 keys of a synthesised piano."""
-    if keys:
-        notes = [audio.read(one.path, cqt.rate) for one in recordings.find(keys, labelled=False)[0]]
-    else:
-        notes = [Timbre(slope=1.0).tone(pitch, 1.2, cqt.rate) for pitch in range(21, 109)]
-    return learn_parts(
-        loud_frames(cqt, (torch.from_numpy(np.float32(note)) for note in notes)), sizes, cqt.bins_per_octave
-    )
-
-
-def build(config: DictConfig) -> Recogniser:
-    if config.start_from:
-        model = checkpoint.load(config.start_from)
-        if not isinstance(model, Recogniser):
-            raise ChordnetError(f"{config.start_from} is not a recogniser")
-        return model.requires_grad_()
-    settings = plain(config.model)
-    kind, sizes, keys = settings.pop("kind"), settings.pop("layers"), settings.pop("keys")
-    try:
-        parts = _parts(sizes, keys, ConstantQ(**settings.get("cqt", {}))) if sizes else []
-        return checkpoint.model_class(kind)(parts=parts, **settings)
-    except TypeError as error:
-        raise ChordnetError(f"bad model settings: {error}") from error
-
-
-def load(model: Recogniser, data: DictConfig) -> list[Track]:
-    """Return every track but those in a folder named test."""
-    if "labelled" not in data:
-        raise ChordnetError(f"data={data.name} holds progressions, and this model learns from audio; use data=audio")
-    found, skipped = (
-        recordings.find(data.path, data.labels, data.labelled)
-        if data.path
-        else (recordings.synthesised(data.clips, data.seconds), [])
-    )
-    tracks = []
-    chosen = [one for one in found if one.split != "test"][: data.tracks]
-    for one in progress(chosen, "Computing features"):
-        try:
-            features = recordings.cached_features(model, one.path)
-        except ChordnetError as error:
-            say(f"skipped {error}")
-            continue
-        times = model.times(len(features))
-        truth = one.annotation if data.labelled and one.annotation else Annotation(())
-        targets = labels.frame_labels(truth, times, model.vocabularies[-1])
-        tracks.append(Track(features, torch.from_numpy(targets), one.album, one.split))
+def _recordings(model: Recogniser, data: AudioData) -> list[recordings.Recording]:
+    front_end = model.front_end
+    if not data.path:
+        if front_end.takes not in ("audio", NotePlanes.takes):
+            raise ChordnetError(f"give a folder of labelled {front_end.takes} with --data")
+        return recordings.synthesised(data.clips, data.seconds, as_midi=front_end.takes == NotePlanes.takes)
+    listed, skipped = recordings.find(data.path, data.labels, data.labelled, front_end.suffixes)
     for name, reason in skipped:
         say(f"skipped {name}: {reason}")
-    if not tracks:
-        raise ChordnetError("there are no recordings to train on")
-    return tracks
+    return listed
 
 
-def divide(tracks: Sequence[Track], share: float) -> tuple[list[Track], list[Track]]:
-    """Return training and validation tracks. Where no folder is named validation, whole tracks are held out."""
-    marked: Any = [one.split == "validation" for one in tracks]
-    if not any(marked) or all(marked):
-        marked = held_out(range(len(tracks)), share)
-    return [one for one, held in zip(tracks, marked) if not held], [one for one, held in zip(tracks, marked) if held]
+@dataclass
+class Tracks:
+    """The tracks that the ``data`` group selects, with the cache that holds them. Test tracks never get this far."""
+
+    cache: FeatureCache
+    chosen: list[Track]
+
+    @classmethod
+    def select(cls, model: Recogniser, data: AudioData) -> "Tracks":
+        chosen = [recording for recording in _recordings(model, data) if recording.split != "test"][: data.tracks]
+        if not data.labelled:
+            chosen = [recording._replace(labels=None) for recording in chosen]
+        cache = FeatureCache(model)
+        tracks = []
+        for result in cache.fill(chosen, data.workers):
+            if isinstance(result, Skipped):
+                say(f"skipped {result.name}: {result.reason}")
+            else:
+                tracks.append(result)
+        if not tracks:
+            raise ChordnetError("there are no recordings to train on")
+        return cls(cache, tracks)
+
+    @property
+    def marks_validation(self) -> bool:
+        return len({track.recording.split == "validation" for track in self.chosen}) == 2
+
+    def divided(self, share: float) -> tuple[list[Track], list[Track]]:
+        """Return training and validation tracks. Where no folder is named validation, whole tracks are held out."""
+        marks: Any = [track.recording.split == "validation" for track in self.chosen]
+        if not self.marks_validation:
+            marks = held_out(range(len(self.chosen)), share)
+        train = [track for track, marked in zip(self.chosen, marks) if not marked]
+        return train, [track for track, marked in zip(self.chosen, marks) if marked]
+
+    def batch(self, excerpts: Sequence[tuple[Tensor, Tensor]]) -> Batch:
+        features, targets = zip(*excerpts)
+        padded_targets = pad_sequence(list(targets), batch_first=True, padding_value=labels.UNKNOWN)
+        lengths = torch.tensor([len(row) for row in targets])
+        return Batch(pad_sequence(list(features), batch_first=True), padded_targets, lengths, self.cache.keeps_samples)
+
+    def whole(self, track: Track) -> Batch:
+        return self.batch([self.cache.read(track)])
+
+
+class _Excerpts:
+    """Numbers the excerpts that cover some tracks, without listing them."""
+
+    def __init__(self, tracks: Sequence[Track], frames: int) -> None:
+        self.tracks = tracks
+        self.frames = frames
+        self.firsts = np.cumsum([0, *(len(range(0, track.frames, frames)) for track in tracks)])
+
+    def __len__(self) -> int:
+        return int(self.firsts[-1])
+
+    def __getitem__(self, index: int) -> tuple[Track, int]:
+        """Return the track, and the excerpt's first frame."""
+        number = int(np.searchsorted(self.firsts, index, "right")) - 1
+        return self.tracks[number], int(index - self.firsts[number]) * self.frames
+
+
+class TrackData(Data):
+    """An example is an excerpt of up to ``data.frames`` frames. With ``data.shuffle`` it starts anywhere."""
+
+    validation_batch_size = 8
+
+    def __init__(self, tracks: Tracks, train: Sequence[Track], validation: Sequence[Track], config: Config) -> None:
+        super().__init__(config.optimizer.batch_size, config.seed)
+        self.tracks = tracks
+        self.settings: AudioData = config.data
+        self.train = _Excerpts(train, self.settings.frames)
+        self.validation = _Excerpts(validation, _HELD_OUT_STRETCH * self.settings.frames)
+        self.training_size = len(self.train)
+        self.validation_size = len(self.validation)
+        self.usual_length = self.settings.frames
+
+    def _training_excerpt(self, index: int, epoch: int) -> tuple[Tensor, Tensor]:
+        track, start = self.train[index]
+        generator = generator_of(self.seed, epoch, index)
+        if self.settings.shuffle:
+            start = int(torch.randint(max(1, track.frames - self.train.frames + 1), (), generator=generator))
+        features, targets = self.tracks.cache.read(track, start, start + self.train.frames)
+        if self.settings.equaliser:
+            features = self.tracks.cache.front_end.varied(features, self.settings.equaliser, generator)
+        return features, targets
+
+    def training_batch(self, indices: list[int], epoch: int) -> Batch:
+        return self.tracks.batch([self._training_excerpt(index, epoch) for index in indices])
+
+    def validation_batch(self, indices: list[int], epoch: int) -> Batch:
+        places = [self.validation[index] for index in indices]
+        frames = self.validation.frames
+        return self.tracks.batch([self.tracks.cache.read(track, start, start + frames) for track, start in places])
+
+    def fingerprint(self) -> str:
+        digest = hashlib.sha256()
+        for track in (*self.train.tracks, *self.validation.tracks):
+            digest.update(f"{track.content} {track.labels_sum}".encode())
+        return f"{len(self.train.tracks)} {digest.hexdigest()}"
+
+    def workers(self) -> int:
+        if self.settings.workers is not None:
+            return self.settings.workers
+        assert self.trainer is not None
+        return 0 if self.trainer.strategy.root_device.type == "cpu" else _CARD_WORKERS
+
+    def transfer_batch_to_device(self, batch: Share, device: torch.device, dataloader_idx: int) -> Share:
+        features, targets = (to_device(tensor, device) for tensor in batch.examples[:2])
+        return Share(batch.examples._replace(features=features, labels=targets), batch.count, batch.total)

@@ -1,53 +1,54 @@
-"""From the ``data`` and ``model`` groups to excerpts and a fresh progression model."""
+"""Progressions as training data: the tunes that the settings select, and their excerpts in batches."""
 
+import hashlib
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
-from omegaconf import DictConfig
+import torch
 
-from chordnet import checkpoint
-from chordnet.corpora.corpus import Corpus, Tune
+from chordnet import registry
 from chordnet.corpora.sources import open_corpus
 from chordnet.corpora.splits import training_split
 from chordnet.errors import ChordnetError
-from chordnet.progression.model import ProgressionModel
-from chordnet.progression.vocabulary import Encoded, Vocabulary
+from chordnet.models import Excerpts, ProgressionModel, Vocabulary
 from chordnet.theory.chord import Chord
+from chordnet.theory.corpus import Corpus, Tune
 from chordnet.theory.progression import Metre
-from chordnet.training.run import say
+from chordnet.training.batches import Data
+from chordnet.training.processes import say
+from chordnet.training.settings import ChartData, Config
+
+
+def _fitting(corpus: Corpus, metre: Metre, only_bars: int | None) -> list[Tune]:
+    in_metre = [tune for tune in corpus.tunes if tune.progression.metre.slots == metre.slots]
+    if len(in_metre) < len(corpus.tunes):
+        say(f"left out {len(corpus.tunes) - len(in_metre)} tunes whose metre is not like {metre}")
+    fitting = [tune for tune in in_metre if only_bars in (None, len(tune.progression.bars))]
+    if not fitting:
+        raise ChordnetError(f"the data has no tunes in {metre}" + (f" of {only_bars} bars" if only_bars else ""))
+    return fitting
 
 
 @dataclass
 class Tunes:
     """The training and validation tunes that the ``data`` group selects. Test tunes never get this far."""
 
-    options: DictConfig
-    corpus: Corpus
+    settings: ChartData
     metre: Metre
     train: list[Tune]
     validation: list[Tune]
+    marks_validation: bool  # Whether the data itself says which tunes those are.
 
     @classmethod
-    def select(cls, data: DictConfig, seed: int) -> "Tunes":
-        if "bars" not in data:
-            raise ChordnetError(f"data={data.name} is audio, and this model learns from progressions")
-        for name in ("slots_per_bar", "bars", "hop", "only_bars", "tunes", "min_count"):
-            if data[name] is not None and (not isinstance(data[name], int) or data[name] < 1):
-                raise ChordnetError(f"data.{name} must be a whole number from 1 up")
+    def select(cls, data: ChartData, seed: int) -> "Tunes":
         corpus = open_corpus(data.name, data.path, data.url, data.sha256)
         for name, reason in corpus.skipped:
             say(f"skipped {name}: {reason}")
-        metre = Metre.parse(str(data.metre)) if data.metre else corpus.metre
-        fitting = [tune for tune in corpus.tunes if tune.progression.metre.slots == metre.slots]
-        if len(fitting) < len(corpus.tunes):
-            say(f"left out {len(corpus.tunes) - len(fitting)} tunes whose metre is not like {metre}")
-        fitting = [tune for tune in fitting if data.only_bars in (None, len(tune.progression.bars))]
-        if not fitting:
-            raise ChordnetError(
-                f"the data has no tunes in {metre}" + (f" of {data.only_bars} bars" if data.only_bars else "")
-            )
+        metre = Metre.parse(data.metre) if data.metre else corpus.metre
+        fitting = _fitting(corpus, metre, data.only_bars)
         train, validation = training_split(fitting, data.validation)
         if data.tunes and data.tunes < len(train):
             train = random.Random(seed).sample(train, data.tunes)
@@ -55,28 +56,62 @@ class Tunes:
             say(f"{between} chords fall between slots, and are not learnt from")
         if keyless := sum(tune.progression.key is None for tune in train):
             say(f"inferred the key of {keyless} tunes that name none")
-        return cls(data, corpus, metre, train, validation)
+        return cls(data, metre, train, validation, any(tune.split == "validation" for tune in fitting))
 
-    def excerpts(self, tunes: Sequence[Tune]) -> list[list[Chord]]:
-        return [row for tune in tunes for row in self.excerpts_of(tune)]
+    def rows_of(self, tune: Tune) -> list[list[Chord]]:
+        return tune.excerpts(self.settings.bars, self.settings.hop, self.settings.slots_per_bar)
 
-    def excerpts_of(self, tune: Tune) -> list[list[Chord]]:
-        return tune.excerpts(self.options.bars, self.options.hop, self.options.slots_per_bar)
+    def excerpts(self, tunes: Sequence[Tune], vocabulary: Vocabulary) -> Excerpts:
+        rows = []
+        minor = []
+        final = []
+        for tune in tunes:
+            tune_rows = self.rows_of(tune)
+            rows += tune_rows
+            minor += [tune.progression.tonality.minor] * len(tune_rows)
+            final += [True] + [False] * (len(tune_rows) - 1)
+        return Excerpts(vocabulary.encode(rows), torch.tensor(minor), torch.tensor(final))
 
-    def vocabulary(self, rows: Sequence[Sequence[Chord]]) -> Vocabulary:
-        return Vocabulary.of((chord for row in rows for chord in row), self.options.min_count)
+    def vocabulary(self, rows: Sequence[Sequence[Chord]] | None = None) -> Vocabulary:
+        """Return the chords of some rows, by default the training excerpts."""
+        rows = rows or [row for tune in self.train for row in self.rows_of(tune)]
+        return Vocabulary.of((chord for row in rows for chord in row), self.settings.min_count)
 
-    def build(self, settings: dict[str, Any], vocabulary: Vocabulary) -> ProgressionModel:
-        own = {name: value for name, value in settings.items() if name != "kind"}
-        common = {"vocabulary": vocabulary, "metre": str(self.metre), "slots_per_bar": self.options.slots_per_bar}
+    def build(self, model: dict[str, Any], vocabulary: Vocabulary) -> ProgressionModel:
+        """Return a fresh model for these tunes, from its ``kind`` and its settings."""
+        settings: dict[str, Any] = model | {"vocabulary": vocabulary, "metre": str(self.metre)}
+        settings["slots_per_bar"] = self.settings.slots_per_bar
+        model_class = registry.class_of(settings.pop("kind"))
         try:
-            return checkpoint.model_class(settings["kind"])(**own, **common)
+            return model_class.from_config(**settings)
         except TypeError as error:
             raise ChordnetError(f"bad model settings: {error}") from error
 
 
-def started(model: ProgressionModel, rows: Encoded) -> ProgressionModel:
-    """Give a fresh model starting values that suit the rows."""
-    size = len(model.vocabulary)
-    model.start_from(rows.ids.flatten().bincount(minlength=size)[:size].float())
-    return model
+class ExcerptData(Data):
+    validation_batch_size = 512
+
+    def __init__(self, train: Excerpts, validation: Excerpts, config: Config) -> None:
+        super().__init__(config.optimizer.batch_size, config.seed)
+        self.train = train
+        self.validation = validation
+        self.training_size = len(train)
+        self.validation_size = len(validation)
+        self.usual_length = float(train.lengths.float().mean())
+
+    def training_batch(self, indices: list[int], epoch: int) -> Excerpts:
+        return self.train[torch.tensor(indices)]
+
+    def validation_batch(self, indices: list[int], epoch: int) -> Excerpts:
+        return self.validation[torch.tensor(indices)]
+
+    @cached_property
+    def _digest(self) -> str:
+        digest = hashlib.sha256()
+        for excerpts in (self.train, self.validation):
+            for tensor in (excerpts.rows.ids, excerpts.lengths, excerpts.minor):
+                digest.update(tensor.numpy().tobytes())
+        return digest.hexdigest()
+
+    def fingerprint(self) -> str:
+        return self._digest

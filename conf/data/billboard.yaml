@@ -1,4 +1,3 @@
-defaults: [starter, _self_]
 name: billboard
 hop: 8
 min_count: 20

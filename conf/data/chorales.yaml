@@ -1,4 +1,3 @@
-defaults: [starter, _self_]
 name: chorales
 slots_per_bar: 4
 bars: null

@@ -1,2 +1,1 @@
-defaults: [starter, _self_]
 name: irb_benchmark

@@ -2,4 +2,3 @@
 # The paper's claim that the tree, unlike the HMM, generates proper endings.
 task: endings
 data: {min_count: 2}
-samples: 2000

@@ -1,5 +1,5 @@
 # @package _global_
-# What --from selects for a progression model.
+# What --from selects for a progression model with hidden states.
 defaults:
   - override /optimizer: gradient
-optimizer: {lr: 0.01, epochs: 40, patience: 5}
+optimizer: {lr: 0.01, epochs: 40, patience: 5, substitution_lr: 0}

@@ -1,5 +1,5 @@
 # @package _global_
-# The shipped default recogniser, on audio from scripts/render_audio.py.
+# The design and the training of the shipped crf, for audio that you already have.
 defaults:
   - override /model: crf
 model: {distances: [1, 2, 4, 8, 16, 32]}

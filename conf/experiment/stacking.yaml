@@ -1,7 +1,6 @@
 # @package _global_
-# Table 1 of Pesek and Marolt. With protocol=albums, each folder in turn trains the HMMs, as in the paper.
+# Table 1 of Pesek and Marolt.
 defaults:
   - override /model: stacked
 task: stacking
-protocol: songs
 stacking: {transposed: false}

@@ -15,8 +15,8 @@ import sounds
 
 import chordnet
 from chordnet.cli import main
-from chordnet.corpora.reading import read_annotation
 from chordnet.formats import audio, chart, lab
+from chordnet.reading import read_annotation
 
 
 @pytest.fixture
@@ -216,3 +216,15 @@ def test_the_report_seeks_follows_and_keeps_a_name_as_text(run, song, tmp_path):
         seen = next((line.split("SEEN")[1] for line in browser.stderr if "SEEN" in line), "null")
         browser.terminate()
     assert json.loads(unescape(seen)) == ["Am", 2, "G", name, 252]
+
+
+def test_kernels_find_a_private_cache_when_numba_has_nowhere_to_write(tmp_path):
+    """Permissions do not bind root, so numba is instead denied its two usual places."""
+    program = (
+        "from numba.core import caching; import sys, tempfile; tempfile.tempdir = sys.argv[1];"
+        "caching.CacheImpl._locator_classes = [caching.UserProvidedCacheLocator];"
+        "import chordnet.inference.backends.numba, numba; print(numba.config.CACHE_DIR)"
+    )
+    done = subprocess.run([sys.executable, "-c", program, tmp_path], capture_output=True, text=True)
+    (folder,) = tmp_path.iterdir()
+    assert done.stdout.strip() == str(folder) and folder.stat().st_mode & 0o777 == 0o700, done.stderr

@@ -13,13 +13,14 @@ import zipfile
 import numpy as np
 import pytest
 
-from chordnet.corpora import billboard, irb, walking
-from chordnet.corpora.corpus import Tune
-from chordnet.corpora.reading import read_corpus
+from chordnet import walking
+from chordnet.corpora import billboard, irb
 from chordnet.corpora.sources import open_corpus
 from chordnet.corpora.splits import duplicate_groups, folds, training_split
 from chordnet.errors import ChordnetError
 from chordnet.formats.chart import parse_chart
+from chordnet.reading import read_corpus
+from chordnet.theory.corpus import Tune
 
 JAZZ = "**jazz\n*M4/4\n*C:\n1D:min7\n=\n1G7\n==\n*-\n"
 
@@ -99,6 +100,19 @@ def test_a_wrong_checksum_keeps_nothing(server, tmp_path):
     with pytest.raises(ChordnetError, match="checksum"):
         open_corpus("irb", None, server[0], "0" * 64)
     assert not list((tmp_path / "cache").iterdir())
+
+
+def test_a_web_page_is_not_kept_as_the_archive_and_one_that_was_is_replaced(server, tmp_path):
+    url, _, _ = server
+    (tmp_path / "page.zip").write_text("<html>Sign in to this network</html>")
+    with pytest.raises(ChordnetError, match="not the data set"):
+        open_corpus("billboard", None, url.replace("irb", "page"))
+    assert not list((tmp_path / "cache").iterdir())
+    shutil.copy(tmp_path / "page.zip", tmp_path / "cache" / "McGill-Billboard.zip")
+    with zipfile.ZipFile(tmp_path / "songs.zip", "w") as archive:
+        archive.writestr("0001/salami_chords.txt", "# title: A\n# metre: 4/4\n# tonic: C\n0.0\tA, | C:maj | G:maj |\n")
+    assert len(open_corpus("billboard", None, url.replace("irb", "songs")).tunes) == 1
+    assert zipfile.is_zipfile(tmp_path / "cache" / "McGill-Billboard.zip")
 
 
 def test_offline_it_says_what_to_fetch_and_where_to_put_it(server):

@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 import torch
 
-from chordnet.corpora.reading import read_annotation
 from chordnet.corpora.sources import open_corpus
 from chordnet.evaluation import chords, infill, style
 from chordnet.evaluation.cross_validation import double_cross_validate
 from chordnet.formats import lab
 from chordnet.formats.chart import parse_chart
-from chordnet.progression.hmm import Hmm
-from chordnet.progression.vocabulary import Vocabulary
+from chordnet.models.hmm import Hmm
+from chordnet.models.vocabulary import Vocabulary
+from chordnet.reading import read_annotation
 
 
 @pytest.mark.parametrize("number", range(10))

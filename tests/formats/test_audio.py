@@ -92,3 +92,9 @@ def test_a_tag_that_is_not_utf8_does_not_matter(tmp_path):
     tag = b"LIST\x12\0\0\0INFOINAM\x06\0\0\0Caf\xe9\0\0"
     (tmp_path / "a.wav").write_bytes(plain[:36] + tag + plain[36:])
     assert len(audio.read(tmp_path / "a.wav", 8000)) == 8000
+
+
+def test_text_that_is_named_like_audio_is_refused(tmp_path):
+    (tmp_path / "a.flac").write_text("not audio")
+    with pytest.raises(ChordnetError, match="not audio"):
+        audio.read(tmp_path / "a.flac", 8000)

@@ -12,9 +12,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import chordnet
-from chordnet.corpora.reading import read_corpus
 from chordnet.errors import ChordnetError, ChordnetWarning
 from chordnet.formats import abc, billboard, chart, chordpro, humdrum, jams, lab, midi, musicxml, progression_json
+from chordnet.reading import read_corpus
 from chordnet.theory.pitch import pitch_class
 
 TUNE = chart.parse_chart(

@@ -12,12 +12,13 @@ from sklearn.tree import DecisionTreeClassifier
 from torch.testing import assert_close
 
 from chordnet.formats import audio
-from chordnet.recognition.chm import SOFTNESS, THRESHOLD, Chm
-from chordnet.recognition.cqt import ConstantQ
-from chordnet.recognition.ear import EarFilter, gain
-from chordnet.recognition.gaussian_hmm import Batch, Decoder, circle_of_fifths
-from chordnet.recognition.part_learning import learn_parts, loud_frames
-from chordnet.recognition.stacking import DecisionTree, Stacked
+from chordnet.recognition.decoders.gaussian import StreamHmm, circle_of_fifths
+from chordnet.recognition.decoders.stacking import DecisionTree, outcomes_of
+from chordnet.recognition.frontends.chm import SOFTNESS, THRESHOLD, Chm
+from chordnet.recognition.frontends.cqt import ConstantQ
+from chordnet.recognition.frontends.ear import EarFilter, gain
+from chordnet.recognition.frontends.part_learning import learn_parts, loud_frames
+from chordnet.recognition.paper import Stacked
 from chordnet.synthesis.tones import Timbre
 
 PARTS = [[(0, 0, 48), (0, 0, 28)], [(0, 1, 48), (1, 0, 0)], [(0, 1, 20)]]
@@ -87,7 +88,7 @@ def test_transposing_the_input_shifts_the_features():
 def test_gradients_are_finite_on_silence_and_on_a_few_samples(samples):
     model = Stacked(parts=PARTS[:2]).requires_grad_()
     samples = samples.clone().requires_grad_()
-    model(samples).sum().backward()
+    model.features(samples).sum().backward()
     assert samples.grad.isfinite().all() and model.chm.layers[0].weights.grad.isfinite().all()
 
 
@@ -131,9 +132,9 @@ def drawn(decoder):
 
 @pytest.mark.parametrize("tied", [True, False])
 def test_fitted_gaussians_equal_scipys(tied):
-    decoder = Decoder(tied, 1.0)
+    decoder = StreamHmm(tied, 1.0)
     vectors, states = drawn(decoder)
-    decoder.maximise(*decoder.count(vectors, Batch(vectors, states, torch.full((4,), 300)))[1:])
+    decoder.maximise(*decoder.count(vectors, states, torch.full((4,), 300))[1:])
     own = torch.cat([vectors[states == 12 + root].roll(2 - root, 1) for root in (range(12) if tied else [2])]).numpy()
     peer = multivariate_normal(own.mean(0), np.cov(own.T, bias=True) + 1e-3 * np.eye(12))
     assert decoder.log_emission(vectors[0, :20])[:, 14].tolist() == pytest.approx(
@@ -142,11 +143,11 @@ def test_fitted_gaussians_equal_scipys(tied):
 
 
 def test_em_without_labels_raises_the_likelihood_and_finds_the_chords():
-    decoder = Decoder(True, 1.0)
+    decoder = StreamHmm(True, 1.0)
     vectors, states = drawn(decoder)
-    unlabelled, totals = Batch(vectors, torch.full_like(states, -1), torch.full((4,), 300)), []
+    unlabelled, totals = (torch.full_like(states, -1), torch.full((4,), 300)), []
     for _ in range(4):
-        total, *counts = decoder.count(vectors, unlabelled)
+        total, *counts = decoder.count(vectors, *unlabelled)
         totals.append(total.item())
         decoder.maximise(*counts)
     assert totals[0] < totals[1] <= totals[3] + 0.1
@@ -157,6 +158,6 @@ def test_the_stored_tree_predicts_as_scikit_learns():
     paths = torch.randint(24, (2, 20_000))
     truth, tree = torch.where(paths[0] < 12, paths[0], paths[1]), DecisionTree()
     assert torch.equal(tree(paths), paths[0])
-    tree.fit(paths, truth, min_frames=1, transposed=False)
+    tree.fit(outcomes_of(paths, truth), min_frames=1, transposed=False)
     questions = torch.nn.functional.one_hot(paths.T, 24).flatten(1)
     assert tree(paths).tolist() == DecisionTreeClassifier().fit(questions, truth).predict(questions).tolist()

@@ -11,8 +11,8 @@ from chordnet.corpora import recordings
 from chordnet.errors import ChordnetError
 from chordnet.evaluation import chords
 from chordnet.formats import lab
-from chordnet.recognition import from_notes, spectrogram
-from chordnet.recognition.gaussian_hmm import Batch
+from chordnet.recognition import Batch
+from chordnet.recognition.frontends import bands, notes
 from chordnet.synthesis.effects import noise
 
 RATE, EXPECTED = 22_050, list(sounds.CHORDS)
@@ -37,7 +37,7 @@ def test_a_cadence_is_named_and_silence_is_no_chord(model):
 def test_chunking_does_not_change_the_labels(name):
     model, samples = chordnet.load(name), np.tile(sounds.cadence(RATE, 1.3), 3)
     whole = recognize(samples, model)
-    model.chunk_frames = 37
+    model.chunk_frames = model.front_end.chunk_frames = 37
     assert lab.write(recognize(samples, model)) == lab.write(whole)
 
 
@@ -57,7 +57,7 @@ def test_tuning_level_and_phase_do_not_matter(samples):
 
 @pytest.mark.parametrize("shift", [-0.42, -0.2, 0, 0.33, 0.52])
 def test_tuning_is_estimated(shift):
-    assert spectrogram.tuning(torch.from_numpy(sounds.cadence(spectrogram.RATE, shift=shift))).item() == pytest.approx(
+    assert bands.tuning(torch.from_numpy(sounds.cadence(bands.RATE, shift=shift))).item() == pytest.approx(
         shift, abs=0.03
     )
 
@@ -70,8 +70,8 @@ def test_noise_has_no_chord_and_one_second_is_enough_for_one():
 
 
 def test_vocabularies():
-    notes = [sounds.tones.Played(0, 3, pitch) for pitch in (47, 55, 62, 65, 67)]
-    samples = sounds.tones.play(notes, 3, RATE)
+    played = [sounds.tones.Played(0, 3, pitch) for pitch in (47, 55, 62, 65, 67)]
+    samples = sounds.tones.play(played, 3, RATE)
     found = [recognize(samples, vocabulary=name) for name in ("majmin", "sevenths", "full")]
     assert [sounds.heard(one, 0.5)[2] for one in found] == ["G:maj", "G:7", "G:7/3"]
     with pytest.raises(ChordnetError, match="vocabulary is majmin"):
@@ -79,7 +79,7 @@ def test_vocabularies():
 
 
 def test_the_crf_has_the_same_weights_for_every_root():
-    model, features = chordnet.load("notes"), torch.rand(1, 9, from_notes.CHANNELS, 12)
+    model, features = chordnet.load("notes"), torch.rand(1, 9, notes.CHANNELS, 12)
     moved, plain = (model(own)[..., :-1].unflatten(-1, (-1, 12)) for own in (features.roll(5, -1), features))
     torch.testing.assert_close(moved, plain.roll(5, -1), atol=1e-3, rtol=1e-4)
 
@@ -87,7 +87,7 @@ def test_the_crf_has_the_same_weights_for_every_root():
 def test_the_crf_is_differentiable_from_the_samples():
     model, samples = (
         chordnet.load("crf").requires_grad_(),
-        torch.from_numpy(sounds.cadence(spectrogram.RATE, 0.5)).requires_grad_(),
+        torch.from_numpy(sounds.cadence(bands.RATE, 0.5)).requires_grad_(),
     )
     features = model.features(samples)[None]
     model.loss(
@@ -130,9 +130,9 @@ def performance(path, ticks=480, pickup=0):
     )
     file.tracks += [piano, drums, conductor]
     piano += [mido.Message("note_on", note=67), mido.Message("note_off", note=67, time=ticks)] * pickup
-    for notes in [*sounds.CHORDS.values()] * 2:
+    for pitches in [*sounds.CHORDS.values()] * 2:
         piano += [mido.Message("control_change", control=64, value=value) for value in (0, 127)]
-        for note in (*notes, notes[3]):
+        for note in (*pitches, pitches[3]):
             piano += [mido.Message("note_on", note=note), mido.Message("note_off", note=note, time=ticks // 4)]
             piano.append(mido.Message("control_change", control=7, value=100, time=ticks // 4))
             drums += [

@@ -7,7 +7,7 @@ from torch.testing import assert_close
 import chordnet
 from chordnet.inference import chain
 from chordnet.training import launch
-from chordnet.training.task import Task
+from chordnet.training.task import GradientTask
 
 QUIET = ["trainer.enable_progress_bar=false", "logger=none", "optimizer.epochs=1"]
 ON_CARD = torch.cuda.is_available()
@@ -16,14 +16,13 @@ pytestmark = pytest.mark.parametrize("backend", ["triton"], indirect=True)
 
 def steps_of(monkeypatch, *arguments):
     """Return the loss so far and the gradients after each step of a run."""
-    steps, take_step = [], Task.training_step
+    steps = []
 
-    def recorded(task, number):
-        take_step(task, number)
-        steps.append([task.train_loss.cpu(), *(parameter.grad.cpu() for parameter in task.trained())])
+    def record(task, optimizer):
+        steps.append([task.totals[0].cpu(), *(parameter.grad.cpu().clone() for parameter in task.trained().values())])
 
     with monkeypatch.context() as patch:
-        patch.setattr(Task, "training_step", recorded)
+        patch.setattr(GradientTask, "on_before_optimizer_step", record)
         launch.train(*arguments)
     return steps
 

@@ -1,45 +1,22 @@
 """Runs through Hydra and Lightning."""
 
-import errno
 import json
 import os
-import signal
+import re
 import subprocess
-import sys
-import time
-from pathlib import Path
 
 import pytest
 import sounds
 import torch
 from omegaconf import OmegaConf
 from torch.testing import assert_close
+from training_runs import CLIPS, QUIET, SMALL, command, weights
 
 import chordnet
-from chordnet import conf
 from chordnet.corpora import recordings
 from chordnet.errors import ChordnetError
 from chordnet.formats import audio
 from chordnet.training import launch
-
-QUIET = ["trainer.enable_progress_bar=false", "logger=none"]
-SMALL = [*QUIET, "model.states=6", "optimizer.epochs=3"]
-CLIPS = [*QUIET, "data.clips=8", "data.seconds=8"]
-CHOICES = [f"{path.parent.name}={path.stem}" for path in sorted(Path(conf.__file__).parent.glob("*/*.yaml"))]
-
-
-def weights(folder):
-    return chordnet.load(folder).state_dict()
-
-
-def command(*arguments):
-    return [sys.executable, "-m", "chordnet", "train", *map(str, arguments)]
-
-
-@pytest.mark.parametrize("choice", CHOICES)
-def test_every_config_composes(choice):
-    config = OmegaConf.to_container(launch.compose([choice]), resolve=True)
-    assert chordnet.checkpoint.model_class(config["model"]["kind"])
 
 
 @pytest.mark.parametrize("model", ["hmm", "bar_hmm", "tree", "untied_tree", "linked_tree", "blues_tree", "waltz_tree"])
@@ -61,100 +38,17 @@ def test_every_model_learns(tmp_path, model, optimizer):
     assert (len(piece.bars), str(piece.metre)) == (bars, metre)
 
 
-def test_a_run_leaves_its_files_and_is_never_overwritten_unasked(tmp_path):
-    launch.train([*SMALL[:1], *SMALL[2:]], output=tmp_path)
-    assert {path.name for path in tmp_path.iterdir()} == {
-        "model.ckpt",
-        "last.ckpt",
-        "metrics.json",
-        "config.yaml",
-        "csv",
-        "tensorboard",
-    }
-    assert OmegaConf.load(tmp_path / "config.yaml").model.states == 6
-    first = weights(tmp_path)
-    for overrides, message in [
-        ([], "already holds"),
-        (["resume=true", "seed=1"], "cannot resume with seed=1"),
-        (["overwrite=true", "data.metre=5/4"], "no tunes"),
-    ]:
-        with pytest.raises(ChordnetError, match=message):
-            launch.train([*SMALL, *overrides], output=tmp_path)
-    assert_close(weights(tmp_path), first, rtol=0, atol=0)
-    launch.train([*SMALL, "overwrite=true", "seed=0"], output=tmp_path)
-    assert_close(weights(tmp_path), first, rtol=0, atol=0)
-    launch.train([*SMALL, "overwrite=true", "seed=1"], output=tmp_path)
-    assert not torch.equal(weights(tmp_path)["transition.logits"], first["transition.logits"])
-
-
-def test_early_stopping_and_resuming_a_stopped_run(tmp_path):
-    overrides = [*QUIET[:1], "model=hmm", "model.prior=0.01", "optimizer.patience=2", "resume=true"]
-    for _ in range(2):
-        launch.train(overrides, output=tmp_path)
-        assert 3 <= sum(len(log.read_text().splitlines()) - 1 for log in tmp_path.rglob("metrics.csv")) < 40
-    assert len(list(tmp_path.rglob("metrics.csv"))) == 1
-
-
-@pytest.mark.parametrize("optimizer", ["em", "gradient"])
-def test_a_killed_run_resumes_to_the_result_of_an_unbroken_one(tmp_path, optimizer):
-    overrides = [
-        *QUIET,
-        "model.states=8",
-        f"optimizer={optimizer}",
-        "optimizer.epochs=25",
-        "optimizer.patience=99",
-        "optimizer.batch_size=20",
-    ]
-    with subprocess.Popen(
-        command(*overrides, "-o", tmp_path / "broken"), env=os.environ | {"OMP_NUM_THREADS": "1"}
-    ) as process:
-        while not (tmp_path / "broken" / "last.ckpt").exists() and process.poll() is None:
-            time.sleep(0.01)
-        time.sleep(0.1)
-        process.send_signal(signal.SIGKILL)
-    assert chordnet.load(tmp_path / "broken").states == 8
-    for name in ("broken", "whole"):
-        launch.train([*overrides, "resume=true"], output=tmp_path / name)
-    assert_close(weights(tmp_path / "broken"), weights(tmp_path / "whole"), rtol=0, atol=0)
-
-
-def test_a_full_disk_leaves_a_checkpoint_that_loads_and_resumes(tmp_path, monkeypatch):
-    written, write_bytes = [], Path.write_bytes
-
-    def failing(path, content):
-        written.append(path)
-        if len(written) > 6:
-            write_bytes(path, content[:100])
-            raise OSError(errno.ENOSPC, "No space left on device")
-        return write_bytes(path, content)
-
-    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
-        patch.setattr(Path, "write_bytes", failing)
-        launch.train([*SMALL, "optimizer.epochs=6"], output=tmp_path / "broken")
-    assert chordnet.load(tmp_path / "broken").states == 6 and not list((tmp_path / "broken").glob(".*"))
-    for name in ("broken", "whole"):
-        launch.train([*SMALL, "optimizer.epochs=6", "resume=true"], output=tmp_path / name)
-    assert_close(weights(tmp_path / "broken"), weights(tmp_path / "whole"), rtol=0, atol=0)
-
-
-@pytest.mark.parametrize(("optimizer", "strategy"), [("em", "ddp"), ("gradient", "ddp_spawn")])
-def test_two_processes_give_the_parameters_of_one(tmp_path, optimizer, strategy):
+@pytest.mark.parametrize("way", ["em", "gradient"])
+def test_two_processes_give_the_parameters_of_one(tmp_path, way):
     # 45 tunes in batches of 11 divide unevenly, and the last batch leaves one process with nothing.
-    overrides = [*SMALL, f"optimizer={optimizer}", "optimizer.batch_size=11"]
+    overrides = [*SMALL, "optimizer.batch_size=11"]
+    if way == "gradient":  # Its twin in 3/4 gets no gradient.
+        overrides = [*QUIET, "model=key_sharing", "model.functions=2", "model.waltz=true", *overrides[-2:]]
     launch.train(overrides, output=tmp_path / "one")
-    arguments = command(
-        *overrides,
-        "trainer=ddp",
-        "trainer.accelerator=cpu",
-        f"trainer.strategy={strategy}",
-        "-o",
-        tmp_path / "two",
-        "--json",
-    )
-    done = subprocess.run(
-        arguments, capture_output=True, text=True, timeout=200, env=os.environ | {"MASTER_ADDR": "127.0.0.1"}
-    )
-    assert done.returncode == 0, done.stderr
+    arguments = command(*overrides, "trainer.devices=2", "-o", tmp_path / "two", "--json")
+    environment = os.environ | {"MASTER_ADDR": "127.0.0.1"}
+    done = subprocess.run(arguments, capture_output=True, text=True, timeout=200, env=environment)
+    assert done.returncode == 0 and "Warning" not in done.stderr, done.stderr
     assert json.loads(done.stdout)["train_tunes"] == 45
     assert_close(weights(tmp_path / "two"), weights(tmp_path / "one"), atol=1e-4, rtol=1e-4)
 
@@ -208,20 +102,6 @@ def test_mixed_precision_and_compiling_leave_the_result(tmp_path, settings):
     assert found[1]["nll_per_slot"] == pytest.approx(found[0]["nll_per_slot"], rel=1e-3)
 
 
-def test_the_table3_and_endings_experiments(tmp_path):
-    small = [
-        "data.tunes=12",
-        "folds={outer:2,inner:2,iterations:2}",
-        "grid={tree_states:[2],states:[3],lam:[1.0,3.0],rho:[0.9]}",
-    ]
-    table = launch.train(["experiment=table3", *small], output=tmp_path / "a")[0]["table"]
-    assert len(table) == 4 and table[-1]["minus_hmm"] == 0 and all(row["standard_error"] > 0 for row in table)
-    table = launch.train(["experiment=endings", *SMALL, "samples=50"], output=tmp_path / "b")[0]["table"]
-    assert table[0]["ends_on_tonic"] == 1 and all(
-        row["semitones_per_voice"] > table[0]["semitones_per_voice"] for row in table[1:]
-    )
-
-
 def test_the_key_sharing_model_trains_and_fine_tunes(tmp_path):
     (first,) = launch.train(
         [*QUIET, "model=key_sharing", "model.functions=6", "optimizer.epochs=2"], output=tmp_path / "a"
@@ -263,49 +143,94 @@ def test_the_crf_trains_under_mixed_precision(tmp_path):
     assert losses[-1] < losses[0]
 
 
-@pytest.fixture
-def albums(tmp_path):
-    """Audio and labels in parallel trees, as Isophonics has them, with a tree of keys beside."""
-    for number, one in enumerate(recordings.synthesised(8, 8)):
-        for tree, name, content in [
-            ("audio", f"0{number // 2} - A Song.flac", one.path.read_bytes()),
-            ("chordlab", f"0{number // 2}_-_A_Song.lab", one.path.with_suffix(".lab").read_bytes()),
-            ("keylab", f"0{number // 2}_-_A_Song.lab", b"0 8 Key C"),
-        ]:
-            chordnet.files.write(tmp_path / "data" / tree / f"Album {number % 2}" / name, content)
-    return tmp_path / "data"
-
-
 def test_labels_are_found_in_a_parallel_tree(albums):
     (albums / "audio" / "stray.wav").write_bytes(audio.wav(sounds.cadence(8000), 8000))
     found, skipped = recordings.find(albums)
-    assert [one.annotation for one in found] == [
-        one.annotation for part in (0, 1) for one in recordings.synthesised(8, 8)[part::2]
-    ]
+    clips = recordings.synthesised(8, 8)
+    assert [recording.annotation for recording in found] == [clip.annotation for clip in clips[::2] + clips[1::2]]
     assert skipped == [("audio/stray.wav", "it has no .lab file")]
-
-
-@pytest.mark.parametrize("protocol", ["songs", "albums"])
-def test_the_stacking_experiment(albums, tmp_path, protocol):
-    table = launch.train(["experiment=stacking", f"protocol={protocol}"], albums, tmp_path / "run")[0]["table"]
-    *others, frame_wise = (row["accuracy"] for row in table)
-    assert len(others) == 3 and 0 < max(others) < frame_wise <= 1  # Only those folds let the tree memorise a song.
-    assert all(hmm > 0.1 for hmm in others[:2])
 
 
 def test_one_command_fine_tunes_the_shipped_recogniser(albums, tmp_path):
     (metrics,) = launch.train([*QUIET, "optimizer.epochs=1"], albums, tmp_path / "run", start_from="crf")
-    tuned, shipped = weights(tmp_path / "run")["head.weight"], weights("crf")["head.weight"]
+    tuned, shipped = weights(tmp_path / "run")["network.head.weight"], weights("crf")["network.head.weight"]
     assert 0 < (tuned - shipped).abs().max() < 0.01 and metrics["majmin_frames"] > 0.6
 
 
-def test_features_are_cached_by_content_and_a_damaged_entry_is_rebuilt(tmp_path, monkeypatch):
-    monkeypatch.setenv("CHORDNET_CACHE", str(tmp_path / "cache"))
-    for name in "ab":
-        (tmp_path / f"{name}.wav").write_bytes(audio.wav(sounds.cadence(8000, 0.5), 8000))
-    first = recordings.cached_features(chordnet.load("crf"), tmp_path / "a.wav")
-    (entry,) = (tmp_path / "cache").rglob("*.npz")
-    entry.write_bytes(entry.read_bytes()[:900] + b"\x7f" * 50 + entry.read_bytes()[950:])
-    assert torch.equal(recordings.cached_features(chordnet.load("crf"), tmp_path / "b.wav"), first)
-    recordings.cached_features(chordnet.load("chroma"), tmp_path / "b.wav")
-    assert len(list((tmp_path / "cache").rglob("*.npz"))) == 2
+def test_each_mode_learns_from_its_own_tunes(tmp_path):
+    """Both kinds of tune have the same first chord, so only the mode can tell them apart."""
+    major = [f"title: a{n}\nkey: C\n| G7 | Cmaj7 | {'Fmaj7 | ' * n}" for n in range(1, 9)]
+    minor = [f"title: b{n}\nkey: Cm\n| G7 | Cm7 | {'Fm7 | ' * n}" for n in range(1, 9)]
+    (tmp_path / "tunes.txt").write_text("\n".join(major + minor))
+    for name, settings in {
+        "key_sharing": ["model.functions=6", "optimizer.lr=0.2"],
+        "transformer": ["model.width=32", "model.layers=1", "optimizer.lr=0.01"],
+    }.items():
+        overrides = [*QUIET, f"model={name}", *settings, "optimizer.epochs=60", "optimizer.patience=60"]
+        launch.train(overrides, tmp_path / "tunes.txt", tmp_path / name)
+        model = chordnet.load(tmp_path / name)
+        rows = [["G7", "G7", "Cmaj7"], ["G7", "G7", "Cm7"]]
+        in_major, in_minor = (model.conditioned(minor, model.metre).log_prob(rows) for minor in (False, True))
+        assert in_major[0] > in_major[1] + 0.5 and in_minor[1] > in_minor[0] + 0.5, name
+
+
+def test_fine_tuning_reports_before_and_after_and_records_the_model(tmp_path):
+    (metrics,) = launch.train(
+        [*QUIET, "optimizer.epochs=2", "freeze=[moves*,intended]"], output=tmp_path, start_from="jazz"
+    )
+    assert metrics["nll_per_slot"] < metrics["nll_per_slot_before"] and metrics["infill_nll_before"] > 0
+    model = OmegaConf.load(tmp_path / "config.yaml").model
+    assert (model.kind, model.functions) == ("key_sharing", 128)
+    tuned, shipped = weights(tmp_path), weights("jazz")
+    moved = {name for name in shipped if not torch.equal(tuned[name], shipped[name])}
+    assert {"pull", "hold"} <= moved and not {"moves", "moves_by_depth", "intended", "substitution.log_lam"} & moved
+    assert not any(name.startswith(("waltz.", "colours.")) for name in moved)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [["optimizer.lr=30", "optimizer.epochs=2"], ["+trainer.max_steps=0"], ["+trainer.max_time={seconds:0}"]],
+    ids=str,
+)
+def test_a_run_that_gains_nothing_leaves_the_starting_model(tmp_path, settings):
+    (metrics,) = launch.train([*QUIET, "data.tunes=4", *settings], output=tmp_path, start_from="pop")
+    assert_close(weights(tmp_path), weights("pop"), rtol=0, atol=0)
+    assert metrics["infill_nll"] == metrics["infill_nll_before"]
+
+
+def test_waltzes_fine_tune_the_twin_in_three(tmp_path):
+    tunes = [
+        f"title: {n}\nkey: C\nmetre: 3/4\n" + f"| {first} | {first} | Db7 | C6 " * 2
+        for n, first in enumerate(["C6", "E7", "Am7", "Fm7"])
+    ]
+    (tmp_path / "tunes.txt").write_text("\n".join(tunes))
+    launch.train(
+        [*QUIET, "optimizer.epochs=1", "data.validation=0.5"],
+        tmp_path / "tunes.txt",
+        tmp_path / "run",
+        start_from="jazz",
+    )
+    tuned, shipped = weights(tmp_path / "run"), weights("jazz")
+    moved = [name for name in shipped if not torch.equal(tuned[name], shipped[name])]
+    assert moved and all(name.startswith("waltz.") for name in moved)
+
+
+def test_notes_is_fine_tuned_and_then_used_on_midi(tmp_path):
+    """These labels, unlike those that it learnt from, leave out every seventh."""
+    folder = tmp_path / "songs"
+    for clip in recordings.synthesised(8, 20, as_midi=True):
+        chordnet.files.write(folder / clip.path.name, clip.path.read_bytes())
+        (folder / clip.labels.name).write_text(
+            re.sub(r":(maj)?7", ":maj", clip.labels.read_text()).replace("min7", "min")
+        )
+    (metrics,) = launch.train([*QUIET, "optimizer.epochs=3", "freeze=context"], folder, tmp_path, start_from="notes")
+    assert metrics["sevenths_frames"] >= metrics["sevenths_frames_before"] > 0.3
+    tuned, shipped = weights(tmp_path), weights("notes")
+    assert torch.equal(tuned["network.context.0.mix.weight"], shipped["network.context.0.mix.weight"])
+    assert not torch.equal(tuned["network.head.weight"], shipped["network.head.weight"])
+    confidences = [
+        [s.confidence for s in chordnet.recognize(folder / "00000.mid", model)] for model in (tmp_path, "notes", "crf")
+    ]
+    assert confidences[0] != confidences[1] == confidences[2]
+    with pytest.raises(ChordnetError, match="takes only MIDI"):
+        chordnet.recognize(recordings.synthesised(1, 8)[0].path, tmp_path)

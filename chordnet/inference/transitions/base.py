@@ -78,8 +78,8 @@ class Transitions(ABC):
         device = self.tables[0].device
         grid = torch.meshgrid([torch.arange(size, device=device) for size in self.leading], indexing="ij")
         place = tuple([axis[..., None, None] for axis in grid])
-        every = torch.arange(self.states, device=device)
-        return self.between(place, every[:, None], every)
+        all_states = torch.arange(self.states, device=device)
+        return self.between(place, all_states[:, None], all_states)
 
     def factored(self) -> Self:
         """Return tables in which a move has one route, whose entries add up to its whole log-weight."""
@@ -113,8 +113,8 @@ class Transitions(ABC):
         self, place: Place, log_message: Rows, state: Int[Tensor, "set row draw"], uniform: Tensor | None
     ) -> Int[Tensor, "set row draw"]:
         """Choose the state before each of ``state``, as ``pick`` does. ``place`` is [set, 1, 1, 1]."""
-        every = torch.arange(self.states, device=state.device)
-        log_weight = log_message[:, :, None] + self.between(place, every, state[..., None])
+        all_states = torch.arange(self.states, device=state.device)
+        log_weight = log_message[:, :, None] + self.between(place, all_states, state[..., None])
         return pick(log_weight, uniform)
 
 

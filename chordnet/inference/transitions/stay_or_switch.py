@@ -76,8 +76,8 @@ def _sum_of_others(log_weight: Rows) -> Rows:
 
     Taking a state from the total is safe for all but the heaviest, which could be nearly the whole of it.
     """
-    every = torch.arange(log_weight.shape[-1], device=log_weight.device)
-    is_heaviest = every == log_weight.argmax(-1, keepdim=True)
+    all_states = torch.arange(log_weight.shape[-1], device=log_weight.device)
+    is_heaviest = all_states == log_weight.argmax(-1, keepdim=True)
     without_heaviest = LOG.sum(log_weight.masked_fill(is_heaviest, -math.inf), -1)
     top = peak(log_weight, -1)
     weight = (log_weight - top).exp()

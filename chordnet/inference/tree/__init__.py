@@ -86,7 +86,9 @@ def _rows(tree: Tree, evidence: Evidence, lengths: Lengths) -> Rows:
         ids = torch.arange(len(table), device="cpu").view(evidence.shape[:-1])
     else:
         table, ids = evidence
-    z, h, slots = tree.log_branch.shape[-1], table.shape[-1], tree.shape.slots
+    z = tree.log_branch.shape[-1]
+    h = table.shape[-1]
+    slots = tree.shape.slots
     if ids.ndim != 2 or not 1 <= ids.shape[1] <= slots:
         raise ChordnetError(f"the evidence must be [batch, time, state], with 1 to {slots} slots")
     if tree.log_branch.shape[1:] != (z, z) or tree.log_transition.shape[1:] != (z, h, h):
@@ -164,8 +166,11 @@ def viterbi(tree: Tree, evidence: Evidence, lengths: Lengths = None) -> BestPath
 
 def _log_joint(rows: Rows, states: States) -> Float[Tensor, "batch"]:
     branch, transition, table = rows.tables
-    shape, time, device = rows.shape, rows.ids.shape[1], table.device
-    z, h = states.nodes.clamp_min(0), states.chain.clamp_min(0)
+    shape = rows.shape
+    time = rows.ids.shape[1]
+    device = table.device
+    z = states.nodes.clamp_min(0)
+    h = states.chain.clamp_min(0)
     # Each node's parent, where the first root has one that is always in state 0.
     parents = [torch.nn.functional.pad(z[:, : shape.trees - 1], (1, 0))]
     for level, children in zip(z.split(shape.widths, 1), shape.branching):

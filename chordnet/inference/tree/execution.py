@@ -37,7 +37,9 @@ class Execution:
     """``tables`` hold just the entries that the plan keeps, as logarithms."""
 
     def __init__(self, plan: Plan, tables: Sequence[Tensor], ring: Semiring) -> None:
-        self.plan, self.ring, self.device = plan, ring, tables[0].device
+        self.plan = plan
+        self.ring = ring
+        self.device = tables[0].device
         operands = [array for step in plan.steps if isinstance(step, Join | Mix) for array in step.operands]
         indices = uploaded([*plan.entries, *operands, plan.wholes], self.device)
 
@@ -56,7 +58,8 @@ class Execution:
                 reshape = _widened if isinstance(step, Widen) else _narrowed
                 self.values.append(value._replace(spans=reshape(value.spans, step.side)))
 
-        whole, rows = self.values[-1], next(indices)
+        whole = self.values[-1]
+        rows = next(indices)
         self.score = sum(_chosen(whole.log_scale, rows), taken_off + ring.log(whole.spans[rows, 0, 0, 0]))
         self.unsafe = None if whole.unsafe is None else whole.unsafe[rows]
 
@@ -79,8 +82,11 @@ class Execution:
         return unsafe
 
     def _join(self, step: Join, first: Tensor, symbol: Tensor, second: Tensor) -> _Value:
-        ring, left, right = self.ring, self.values[step.left.value], self.values[step.right.value]
-        a, b = left.spans.index_select(0, first), right.spans.index_select(0, second)
+        ring = self.ring
+        left = self.values[step.left.value]
+        right = self.values[step.right.value]
+        a = left.spans.index_select(0, first)
+        b = right.spans.index_select(0, second)
         evidence = self.evidence.index_select(0, symbol)[:, None, None]
         if a.shape[2] <= b.shape[3]:  # Weigh whichever is smaller: along the right spine that is the vector.
             a = ring.times(a, evidence)

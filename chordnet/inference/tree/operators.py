@@ -239,7 +239,8 @@ class _Paths(Operator):
 
     def compute(self, *arguments: Any) -> list[Tensor]:
         (uniforms,), rows = _split(arguments)
-        batch, states = _Batch(rows), self.shapes(*arguments)[0]
+        batch = _Batch(rows)
+        states = self.shapes(*arguments)[0]
         with torch.no_grad():
             for chunk in batch.chunks(best=uniforms is None, width=states.shape[1]):
                 chosen = None if uniforms is None else uniforms[chunk.rows].to(chunk.tables[0].dtype)
@@ -252,7 +253,8 @@ class _Paths(Operator):
 
     def shapes(self, *arguments: Any) -> list[Tensor]:
         (uniforms,), rows = _split(arguments)
-        like, batch = rows.tables[0], rows.ids.shape[0]
+        like = rows.tables[0]
+        batch = rows.ids.shape[0]
         draws = 1 if uniforms is None else uniforms.shape[1]
         return [
             like.new_empty(batch, draws, rows.shape.nodes + rows.shape.slots, dtype=torch.long),

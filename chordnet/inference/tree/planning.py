@@ -125,7 +125,8 @@ class _Planner:
 
     def mix(self, spans: Spans) -> Spans:
         nodes = spans.variables[0]
-        branches, parents = self.entries.branch[:, nodes], self.parents[nodes]
+        branches = self.entries.branch[:, nodes]
+        parents = self.parents[nodes]
         ids, operands = _distinct(spans.ids, branches)
         mixed = Spans(self._added(Mix(spans, branches, parents, operands)), ids, spans.variables)
         return mixed.with_variables({1: parents})

@@ -80,6 +80,26 @@ def _count_step(tile: Tile, slot: int, waiting: int, slopes: Pointer) -> int:
     return 0
 
 
+@inline
+def _write_flow(flow: Pointer, to: Pointer, layout: Layout) -> None:
+    compactly()
+    prefetch(to, -_LEAD)
+    copy(flow, to, layout.functions)
+    for key in range(1, layout.keys):
+        copy(ahead(flow, key * layout.width), ahead(to, key * layout.functions), layout.functions)
+
+
+@inline
+def _zero_outside_rows(tile: Tile, flows: Pointer) -> None:
+    compactly()
+    for row in range(tile.rows):
+        whole = states_at(tile, flows, row, 0)
+        for at in range((tile.begins[row] if tile.solved[row] else tile.time) * tile.states):
+            whole[at] = 0
+        for at in range(tile.lengths[row] * tile.states, tile.time * tile.states):
+            whole[at] = 0
+
+
 @part
 def smooth_tile(tile: Tile, weights: np.ndarray, sources: np.ndarray, flows: np.ndarray, slopes: Any) -> None:
     """Write the flows, and add the derivatives by each table to ``slopes`` unless that is None.
@@ -114,17 +134,8 @@ def smooth_tile(tile: Tile, weights: np.ndarray, sources: np.ndarray, flows: np.
             _finish(message, flow, ratio, states_at(tile, entering, row, slot), len(sources) > 0, layout)
             if slot == tile.begins[row]:
                 fill(ratio, places, 0.0)
-            to = states_at(tile, out, row, slot)
-            prefetch(to, -_LEAD)
-            copy(flow, to, layout.functions)
-            for key in range(1, layout.keys):
-                copy(ahead(flow, key * layout.width), ahead(to, key * layout.functions), layout.functions)
-    for row in range(rows):
-        whole = states_at(tile, out, row, 0)
-        for at in range((tile.begins[row] if tile.solved[row] else tile.time) * tile.states):
-            whole[at] = 0
-        for at in range(tile.lengths[row] * tile.states, tile.time * tile.states):
-            whole[at] = 0
+            _write_flow(flow, states_at(tile, out, row, slot), layout)
+    _zero_outside_rows(tile, out)
 
 
 @inline

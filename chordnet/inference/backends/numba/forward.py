@@ -136,6 +136,22 @@ def _weigh(
     store(state, 2 * vector, load(state, 2 * vector) + exponent)
 
 
+@inline
+def _mark_states(certain: Pointer, padding: Pointer, layout: Layout) -> None:
+    compactly()
+    for place in range(layout.places):
+        certain[place] = place % layout.width < layout.functions
+        padding[place % layout.width] = 1 - certain[place]
+
+
+@inline
+def _flag_unsafe(tile: Tile, row_states: Pointer, score: Pointer, floor: float, unsafe: np.ndarray) -> None:
+    compactly()
+    for row in range(tile.rows):
+        least = smallest(load(row_states, (3 * row + 1) * lanes(row_states)))
+        unsafe[tile.first_row + row] = not (least >= floor and math.isfinite(score[row]))
+
+
 @part
 def filter_tile(tile: Tile, log_start: np.ndarray, floor: float, scores: np.ndarray, unsafe: np.ndarray) -> None:
     """Fill in the tile's messages and their scores, and flag the rows where a lost term could matter."""
@@ -150,9 +166,7 @@ def filter_tile(tile: Tile, log_start: np.ndarray, floor: float, scores: np.ndar
     padding = ahead(row_states, 3 * rows * vector)  # 1 in the places that are no state.
     certain = ahead(padding, layout.width)  # 1 in the others: the prediction for a first slot.
     fill(evidence, rows * run_size, 0.0)
-    for place in range(places):
-        certain[place] = place % layout.width < layout.functions
-        padding[place % layout.width] = 1 - certain[place]
+    _mark_states(certain, padding, layout)
     score = ahead(address(scores), tile.first_row)
     for row in range(rows):
         score[row] = _table_tops(tile, row)
@@ -183,10 +197,43 @@ def filter_tile(tile: Tile, log_start: np.ndarray, floor: float, scores: np.ndar
                 sum_step(layout.kind, before, table, after, tile.spare, rows, layout)
         for row in range(rows):
             score[row] += math.log(2) * row_states[(3 * row + 2) * vector]
+    _flag_unsafe(tile, row_states, score, floor, unsafe)
 
-    for row in range(rows):
-        least = smallest(load(row_states, (3 * row + 1) * vector))
-        unsafe[tile.first_row + row] = not (least >= floor and math.isfinite(score[row]))
+
+@inline
+def _lay_out_start(start: Pointer, pushed: Pointer, layout: Layout) -> None:
+    compactly()
+    for key in range(layout.keys):
+        for at in range(0, layout.width, lanes(pushed)):
+            store(pushed, key * layout.width + at, load_some(start, key * layout.functions + at, layout.functions - at))
+
+
+@inline
+def _add_evidence(pushed: Pointer, evidence: Pointer, state: Pointer, message: Pointer, layout: Layout) -> float:
+    """Make a slot's message of maxima, and return its peak. ``state`` holds the row's two vectors."""
+    compactly()
+    width, functions, vector = layout.width, layout.functions, lanes(message)
+    last_peak, witness = load(state, 0), load(state, vector)
+    tops = splat(message, -math.inf)
+    at = place = 0
+    while True:
+        prefetch(evidence, at + _LEAD)
+        ends_key = at + vector == width
+        values = load_some(evidence, at, functions + vector - width) if ends_key else load(evidence, at)
+        joint = load(pushed, place) + values - last_peak
+        store(message, place, joint)
+        tops = larger(joint, tops)
+        witness = witness + joint
+        at += vector
+        place += vector
+        if ends_key:
+            if place == layout.places:
+                break
+            at, evidence = 0, ahead(evidence, functions)
+    top = largest(tops)
+    store(state, 0, splat(message, top) if top > -math.inf else splat(message, 0.0))
+    store(state, vector, witness)
+    return top
 
 
 @part
@@ -194,18 +241,14 @@ def maximise_tile(tile: Tile, log_start: np.ndarray, scores: np.ndarray) -> None
     """Fill in the best score of a path to each state, less the best of the slot before."""
     compactly()
     layout, rows = tile.layout, tile.rows
-    width, functions, vector = layout.width, layout.functions, lanes(tile.messages)
+    vector = lanes(tile.messages)
     # Two vectors for each row: its last peak, and a sum of all its messages. Maxima pass over NaN, but sums do not.
     row_states = tile.scratch
     fill(row_states, 2 * rows * vector, 0.0)
     score = ahead(address(scores), tile.first_row)
     for row in range(rows):
         score[row] = _table_tops(tile, row)
-        start = start_of(log_start, tile.first_row + row)
-        for key in range(layout.keys):
-            for at in range(0, width, vector):
-                values = load_some(start, key * functions + at, functions - at)
-                store(message_at(tile, tile.pushed, -1, row), key * width + at, values)
+        _lay_out_start(start_of(log_start, tile.first_row + row), message_at(tile, tile.pushed, -1, row), layout)
 
     for slot in range(tile.stop_slot):
         for row in range(rows):
@@ -213,27 +256,7 @@ def maximise_tile(tile: Tile, log_start: np.ndarray, scores: np.ndarray) -> None
                 continue
             message, pushed = message_at(tile, tile.messages, slot, row), message_at(tile, tile.pushed, slot - 1, row)
             evidence, state = states_at(tile, tile.log_emission, row, slot), ahead(row_states, 2 * row * vector)
-            last_peak, witness = load(state, 0), load(state, vector)
-            tops = splat(message, -math.inf)
-            at = place = 0
-            while True:
-                prefetch(evidence, at + _LEAD)
-                ends_key = at + vector == width
-                values = load_some(evidence, at, functions + vector - width) if ends_key else load(evidence, at)
-                joint = load(pushed, place) + values - last_peak
-                store(message, place, joint)
-                tops = larger(joint, tops)
-                witness = witness + joint
-                at += vector
-                place += vector
-                if ends_key:
-                    if place == layout.places:
-                        break
-                    at, evidence = 0, ahead(evidence, functions)
-            top = largest(tops)
-            store(state, 0, splat(message, top) if top > -math.inf else splat(message, 0.0))
-            store(state, vector, witness)
-            score[row] += top
+            score[row] += _add_evidence(pushed, evidence, state, message, layout)
         if slot + 1 < tile.stop_slot:
             before, after = message_at(tile, tile.messages, slot, 0), message_at(tile, tile.pushed, slot, 0)
             table = ahead(tile.tables, table_of(tile, slot) * layout.size)

@@ -148,8 +148,8 @@ def _product(best: bool, outer: bool) -> Any:
 
         def build(context: Any, builder: Any, _: Any, arguments: Any) -> None:
             left, right, out, rows, depth, width, adds = arguments
-            one, lanes = cgutils.intp_t(1), cgutils.intp_t(vector.lanes)
-            steps = (one, width, lanes, width) if outer else (width, one, builder.mul(depth, lanes), lanes)
+            unit, lanes = cgutils.intp_t(1), cgutils.intp_t(vector.lanes)
+            steps = (unit, width, lanes, width) if outer else (width, unit, builder.mul(depth, lanes), lanes)
             _Writer(builder, vector, best, _Operands(left, right, out, depth, width, *steps, adds)).product(rows)
 
         return types.void(left, right, out, types.intp, types.intp, types.intp, types.boolean), build

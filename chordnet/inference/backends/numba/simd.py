@@ -15,6 +15,9 @@ from numba import extending, njit, types
 from numba.core import cgutils
 from numba.extending import models, overload, register_model
 
+from chordnet import kernel_cache
+
+kernel_cache.ensure_writable()
 _FEATURES = binding.get_host_cpu_features()
 BYTES = 64 if _FEATURES.get("avx512f") else 32
 SEVERAL = 4

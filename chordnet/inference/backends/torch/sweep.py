@@ -71,7 +71,8 @@ class Sweep:
         return torch.stack(slots, 2).flatten(0, 1)
 
     def filter(self) -> Forward:
-        ring, keep = self.ring, self.problem.keeps_messages
+        ring = self.ring
+        keep = self.problem.keeps_messages
         tables = list(zip(*(table.unbind(1) for table in self.transitions.tables)))
         first = self._slots(self.first[..., None])
         filtered: list[Tensor] = []
@@ -95,7 +96,8 @@ class Sweep:
 
     def smooth(self, forward: Forward, entering: Messages) -> Messages:
         """Return the flows, given the weight that enters at each slot. Outside a row, ``filtered`` is zero."""
-        ring, backwards = self.ring, self.transitions.reversed()
+        ring = self.ring
+        backwards = self.transitions.reversed()
         tables = list(zip(*(table.unbind(1) for table in backwards.tables)))
         filtered, predicted, entering_at = map(self._slots, (forward.filtered, forward.predicted, entering))
         stepping = self._slots(self.stepping[..., None])
@@ -149,8 +151,10 @@ class Sweep:
         return by_slot.where(self.live, 0).sum(1) + self.step_tops.where(self.stepping, 0).sum(1, dtype=wide)
 
     def _paths(self, forward: Forward, score: Tensor) -> Int[Tensor, "batch draw time"]:
-        log_filtered, uniforms = self.ring.log(forward.filtered), self.problem.uniforms
-        rows, ends = torch.arange(self.batch, device=self.device), self.last.byte().argmax(1)
+        log_filtered = self.ring.log(forward.filtered)
+        uniforms = self.problem.uniforms
+        rows = torch.arange(self.batch, device=self.device)
+        ends = self.last.byte().argmax(1)
         ending = pick(log_filtered[rows, ends][:, None], None if uniforms is None else uniforms[rows, :, ends])
         has_path = self.live & (score > -torch.inf)[:, None]
         return self.trace(log_filtered, ending).where(has_path[..., None], -1).mT

@@ -61,7 +61,7 @@ def _table(schedule: tl.tensor, period: tl.tensor, slot: tl.tensor) -> tl.tensor
 
 
 @triton.jit(do_not_specialize=_SIZES)
-def filter_kernel(
+def filter_kernel(  # noqa: PLR0915  # Its messages stay in registers from the first slot to the last.
     log_start: tl.tensor,
     log_emission: tl.tensor,
     tables: tl.tuple,

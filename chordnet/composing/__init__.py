@@ -1,0 +1,1 @@
+"""Sampling, filling, scoring, reharmonising and harmonising, for any model that follows the protocol."""

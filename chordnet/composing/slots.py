@@ -1,0 +1,164 @@
+"""A model's door: cutting a chart into slots, and putting chosen chords back as a player would write them."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from fractions import Fraction
+from itertools import groupby
+from typing import NamedTuple
+
+import torch
+from jaxtyping import Float, Int
+from torch import Tensor
+
+from chordnet.errors import ChordnetError
+from chordnet.inference import backends
+from chordnet.inference.precision import to_device
+from chordnet.inference.semiring import pick
+from chordnet.models.colours import Colours, describe
+from chordnet.models.protocol import ProgressionModel
+from chordnet.theory.chord import Chord
+from chordnet.theory.key import Key
+from chordnet.theory.progression import Held, Progression, merged
+
+MAX_MODEL_BARS = 2048
+MAX_DRAWN_SLOTS = 2_000_000
+CONTEXT = 32
+
+
+@contextmanager
+def composing() -> Iterator[None]:
+    """Mark a question about one chart. It needs no gradients, and may be all that a process asks of its model."""
+    with torch.no_grad(), backends.briefly():
+        yield
+
+
+def generator_for(seed: int | None) -> torch.Generator:
+    generator = torch.Generator()
+    if seed is None:
+        generator.seed()
+        return generator
+    if not 0 <= seed < 2**63:
+        raise ChordnetError(f"the seed must be a whole number from 0 up, not {seed}")
+    return generator.manual_seed(seed)
+
+
+def check_bars(bars: int) -> None:
+    if not 1 <= bars <= MAX_MODEL_BARS:
+        raise ChordnetError(f"a model takes 1 to {MAX_MODEL_BARS:,} bars, not {bars:,}")
+
+
+def check_draws(draws: int, slots: int) -> None:
+    most = MAX_DRAWN_SLOTS // max(slots, 32)
+    if not 1 <= draws <= most:
+        raise ChordnetError(f"ask for 1 to {most:,} progressions of this length, not {draws:,}")
+
+
+def sounding(model: ProgressionModel) -> Float[Tensor, "chord"]:
+    """Return log-weights that rule out ``N``, which nobody wants composed for them."""
+    return torch.where(model.sounding > 0, 0, -math.inf)
+
+
+def _drawn_colours(
+    model: ProgressionModel, colours: Colours, drawn: Int[Tensor, "row time"], minor: bool, generator: torch.Generator
+) -> Int[Tensor, "row time"]:
+    """A chord keeps one colour for as long as it is held: the one that its last slot draws."""
+    rows, time = drawn.shape
+    ends_chord = torch.cat([drawn[:, 1:] != drawn[:, :-1], torch.ones(rows, 1, dtype=torch.bool)], 1)
+    last_slots = torch.where(ends_chord, torch.arange(time), time).flip(1).cummin(1).values.flip(1)
+    following = drawn.gather(1, (last_slots + 1).clamp_max(time - 1))
+    described = describe(model.vocabulary)
+    pairs = [to_device(described[chords], model.device) for chords in (drawn, following)]
+    log_probs = colours(*pairs, int(minor)).cpu()
+    return pick(log_probs, torch.rand(drawn.shape, generator=generator)).gather(1, last_slots)
+
+
+def written(
+    model: ProgressionModel, drawn: Int[Tensor, "row time"], key: Key, generator: torch.Generator | None
+) -> list[list[Chord]]:
+    """Turn indices into chords in a key. Given a generator, a model that knows colours adds one to each chord."""
+    numbers = drawn.cpu()
+    palette: Sequence[Chord] = ()
+    if model.colours and generator:
+        palette = model.colours.chords
+        numbers = numbers + len(model.vocabulary) * _drawn_colours(model, model.colours, numbers, key.minor, generator)
+
+    chords = {}
+    for number in numbers.unique().tolist():
+        colour, index = divmod(number, len(model.vocabulary))
+        chord = model.vocabulary[index]
+        if palette and chord:
+            chord = replace(chord, degrees=palette[colour].degrees)
+        chords[number] = key.spell(chord.transposed(key.tonic))
+    return [[chords[number] for number in row] for row in numbers.tolist()]
+
+
+def vocabulary_in(model: ProgressionModel, key: Key) -> list[Chord]:
+    return written(model, torch.arange(len(model.vocabulary))[None], key, None)[0]
+
+
+class Span(NamedTuple):
+    """The slots that start on one written chord, which is ``chart.chords[chord]``."""
+
+    chord: int
+    start: int
+    stop: int
+
+
+class Slotted:
+    """A chart as a model sees it: in C, in the chart's mode and metre, a chord to a slot."""
+
+    def __init__(self, model: ProgressionModel, chart: Progression, key: Key | None = None) -> None:
+        self.key = key or chart.tonality
+        self.chart = replace(chart, key=self.key)
+        self.model = model.conditioned(self.key.minor, chart.metre)
+        self.per_bar = self.model.slots_per_bar
+        self.slot_beats = chart.metre.beats / self.per_bar
+        check_bars(len(chart.bars))
+        self.owners = self.chart.slot_chords(self.per_bar)
+        check_bars(math.ceil(len(self.owners) / self.per_bar))
+        self.slots = self.chart.slots(self.per_bar)
+        self.chords = self.chart.chords
+        self.bar_of = [number for number, bar in enumerate(chart.bars, 1) for _ in bar]
+
+    @property
+    def spans(self) -> list[Span]:
+        spans = []
+        start = 0
+        for owner, run in groupby(self.owners):
+            stop = start + len(list(run))
+            spans.append(Span(owner, start, stop))
+            start = stop
+        return spans
+
+    def context_start(self, slot: int) -> int:
+        """Return where to begin a row that has at least 32 slots before this one, and the model's phase."""
+        return max(0, slot - CONTEXT) // self.model.period * self.model.period
+
+    def _divided(self, held: Held, start: Fraction, replacements: Sequence[Chord | None]) -> list[Held]:
+        """Cut a chord, which begins so far into its bar, at its slots."""
+        if all(chord is None for chord in replacements):
+            return [held]
+        first_slot = math.ceil(start / self.slot_beats)
+        inner_cuts = [(first_slot + later) * self.slot_beats for later in range(1, len(replacements))]
+        cuts = [start, *inner_cuts, start + held.beats]
+        chords = [held.chord if chord is None else chord for chord in replacements]
+        return list(merged(Held(chord, end - begin) for chord, begin, end in zip(chords, cuts, cuts[1:])))
+
+    def rewritten(self, replacements: Sequence[Chord | None]) -> Progression:
+        """Return the chart with a new chord in each slot that is not None. All else stays as it was typed."""
+        by_owner: dict[int, list[Chord | None]] = {}
+        for owner, chord in zip(self.owners, replacements):
+            by_owner.setdefault(owner, []).append(chord)
+        bars = []
+        owner = 0
+        for bar in self.chart.bars:
+            new_bar: list[Held] = []
+            beat = Fraction(0)
+            for held in bar:
+                new_bar += self._divided(held, beat, by_owner.get(owner, ()))
+                beat += held.beats
+                owner += 1
+            bars.append(tuple(new_bar))
+        return replace(self.chart, bars=tuple(bars))

@@ -1,0 +1,50 @@
+"""The folder of public data sets from which the shipped recognisers are rebuilt."""
+
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+
+from chordnet import files
+from chordnet.corpora.sources import open_corpus
+from chordnet.errors import ChordnetError
+from chordnet.formats import audio, lab
+from chordnet.synthesis import tones
+from chordnet.synthesis.repertoire import Repertoire
+from chordnet.theory.annotation import Annotation
+from chordnet.walking import existing, walk
+
+PIANO_KEYS = "piano-keys"
+
+
+def member(folder: str | None, pattern: str) -> Path:
+    if not folder:
+        raise ChordnetError("this experiment needs the folder of public data sets; give it with --data")
+    for path in sorted(existing(folder).glob(pattern)):
+        return path
+    raise ChordnetError(f"{folder} has no {pattern}; the manual's page on data says what it must hold")
+
+
+def archive_contents(path: Path) -> dict[str, bytes]:
+    return {PurePosixPath(name).name: content() for name, content in walk(path, lambda name: True)}
+
+
+def _songs(folder: str | None) -> dict[int, tuple[bytes, Annotation]]:
+    contents = archive_contents(member(folder, "pop909/pop909*"))
+    numbers = [name.removesuffix(".mid") for name in contents if name.endswith(".mid")]
+    return {int(n): (contents[f"{n}.mid"], lab.read(files.decode(contents[f"{n}.lab"]))) for n in numbers}
+
+
+def _from_attack(sound: np.ndarray) -> np.ndarray:
+    attack = np.argmax(np.abs(sound) > 0.05 * np.abs(sound).max())
+    return tones.normalised(sound[attack:])
+
+
+def repertoire(folder: str | None, rate: int) -> Repertoire:
+    charts = {
+        "irb": open_corpus("irb", member(folder, "irb/iRb*")),
+        "billboard": open_corpus("billboard", member(folder, "billboard/*salami_chords*")),
+        "chorales": open_corpus("chorales"),
+    }
+    key_files = member(folder, PIANO_KEYS).glob("[01]*_*")
+    piano_keys = {int(path.name[:3]): _from_attack(audio.read(path, rate)) for path in key_files}
+    return Repertoire(charts, _songs(folder), piano_keys)

@@ -1,0 +1,1 @@
+"""The papers' tables, and the shipped models' recipes. Each module is a ``task``, whose ``main`` takes the run."""

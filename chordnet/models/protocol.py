@@ -1,0 +1,190 @@
+"""What a progression model is. Every model scores and draws rows of slots, and an exact one does so under any weights.
+
+Slots are in C. A row is a whole tune or the end of one, and the probabilities of all rows of one length add up to 1.
+"""
+
+import copy
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NoReturn, Self
+
+import torch
+from jaxtyping import Bool, Float, Int
+from torch import Tensor, nn
+
+from chordnet.components import Model, check_sizes
+from chordnet.errors import ChordnetError, Unsupported
+from chordnet.inference.precision import to_device, working_type
+from chordnet.models.colours import Colours
+from chordnet.models.loudness import Loudness, distances, winning_harmonics
+from chordnet.models.vocabulary import Encoded, Slot, Vocabulary
+from chordnet.theory.chord import Chord
+from chordnet.theory.progression import Metre
+
+ChordWeights = Float[Tensor, "batch time chord"]
+
+
+@dataclass(frozen=True)
+class Excerpts:
+    """Rows to learn from, with what is known of each: whether it is in minor, and whether it ends its tune."""
+
+    rows: Encoded
+    minor: Bool[Tensor, "batch"]
+    final: Bool[Tensor, "batch"]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, indices: Tensor | slice) -> "Excerpts":
+        return Excerpts(self.rows[indices], self.minor[indices], self.final[indices])
+
+    @property
+    def lengths(self) -> Int[Tensor, "batch"]:
+        return self.rows.lengths
+
+
+class ProgressionModel(Model):
+    """A subclass gives ``forward`` and ``draw``. Most start from ``ChainModel`` or ``Autoregressive``, which do."""
+
+    period: int  # The slots after which the model's structure repeats.
+    usual_bars = 16  # The length of a sample, where none is asked for.
+    sounding: Tensor  # 1 for each chord of the vocabulary but N. Callbacks that average buffers cannot take booleans.
+
+    def __init__(
+        self, vocabulary: Vocabulary | Sequence[Sequence[Any]], metre: str = "4/4", slots_per_bar: int | None = None
+    ) -> None:
+        super().__init__()
+        self.vocabulary = vocabulary if isinstance(vocabulary, Vocabulary) else Vocabulary.from_plain(vocabulary)
+        self.metre = Metre.parse(metre)
+        self.slots_per_bar = self.metre.slots if slots_per_bar is None else slots_per_bar
+        check_sizes(slots_per_bar=self.slots_per_bar)
+        self.period = self.slots_per_bar
+        self.colours: Colours | None = None
+        # These two are set only in the views that ``conditioned`` and ``tempered`` give.
+        self.minor: bool | None = None
+        self.temperature = 1.0
+        self.register_buffer(
+            "sounding", torch.tensor([bool(chord) for chord in self.vocabulary]).long(), persistent=False
+        )
+
+    @abstractmethod
+    def forward(self, rows: Encoded) -> Float[Tensor, "batch"]:
+        """Return the log-probability of each encoded row."""
+
+    @abstractmethod
+    def draw(
+        self, log_weights: ChordWeights, draws: int = 1, generator: torch.Generator | None = None
+    ) -> Int[Tensor, "batch draw time"]:
+        """Return exact samples given all the weights, as indices into the vocabulary; -1 if there are none."""
+
+    @property
+    def device(self) -> torch.device:
+        return self.sounding.device
+
+    def refuse(self, request: str) -> NoReturn:
+        raise Unsupported(f"a model of kind {self.kind} cannot {request} exactly; use an exact model, such as jazz")
+
+    def log_prob(self, rows: Sequence[Sequence[Slot]]) -> Float[Tensor, "batch"]:
+        """Return log P of each row of slots. A gap, or a collection of chords, is summed over."""
+        return self(self.vocabulary.encode(rows))
+
+    def block_log_probs(self, rows: Encoded, size: int) -> Float[Tensor, "batch block"]:
+        """Return log P(block | the rest of the row) for each block of so many slots, and 0 past a row's end."""
+        self.refuse("score a block given the chords after it")
+
+    def weights(self, rows: Sequence[Sequence[Slot]]) -> ChordWeights:
+        """Return rows of equal length as a log-weight per slot and chord, for ``draw`` and ``marginals``."""
+        encoded = self.vocabulary.encode(rows)
+        size = len(self.vocabulary)
+        ids, inverse = encoded.ids.unique(return_inverse=True)
+        single_chords = nn.functional.one_hot(ids[ids < size], size)
+        allowed = to_device(torch.cat([single_chords, encoded.sets]), self.device)
+        table = allowed.to(working_type(*self.parameters())).log()
+        if encoded.outside:
+            table = torch.cat([table, self.outside_weights(encoded.outside).detach()])
+        places = torch.cat([torch.arange(len(single_chords)), ids[ids >= size] - size + len(single_chords)])
+        return table[to_device(places[inverse], self.device)]
+
+    def outside_weights(self, chords: Sequence[Chord]) -> Float[Tensor, "outside chord"]:
+        """Return, for chords that the vocabulary lacks, log-weights on those that might have been intended."""
+        raise Unsupported(f"a model of kind {self.kind} cannot take {chords[0]}, which is not in its vocabulary")
+
+    def distances(self, chords: Sequence[Chord]) -> Float[Tensor, "chord other"]:
+        """Return how unlike each chord of the vocabulary sounds to each of these."""
+        loudness = Loudness(learn=False)
+        known, others = (loudness.of_harmonics(winning_harmonics(group)) for group in (self.vocabulary, chords))
+        return to_device(distances(known, others), self.device)
+
+    def sample(self, slots: int | Sequence[Slot], n: int = 1, seed: int | None = None) -> list[list[Chord]]:
+        """Return n rows of so many slots, or n ways to complete a row."""
+        row = [None] * slots if isinstance(slots, int) else slots
+        generator = None if seed is None else torch.Generator().manual_seed(seed)
+        drawn = self.draw(self.weights([row]), n, generator)[0]
+        if (drawn < 0).any():
+            raise ChordnetError("the model has no progression that fits these slots")
+        return [[self.vocabulary[index] for index in indices] for indices in drawn.tolist()]
+
+    def for_metre(self, metre: Metre) -> "ProgressionModel":
+        """Return the model, or the part of it, that takes pieces in this metre."""
+        if metre.slots != self.metre.slots:
+            raise ChordnetError(f"this model was trained in {self.metre}, and cannot take {metre}")
+        return self
+
+    def conditioned(self, minor: bool, metre: Metre) -> "ProgressionModel":
+        """Return a view for pieces in this mode and metre. A model that knows of modes then reads ``minor``."""
+        view = copy.copy(self.for_metre(metre))
+        view.minor = minor
+        view.temperature = self.temperature
+        return view
+
+    def tempered(self, temperature: float) -> Self:
+        """Return a view with each conditional distribution raised to the power 1 / temperature."""
+        if not 0.01 <= temperature <= 100:
+            raise ChordnetError(f"the temperature must be between 0.01 and 100, not {temperature}")
+        view = copy.copy(self)
+        view.temperature = self.temperature * temperature
+        return view
+
+    def at_temperature(self, log_probs: Tensor) -> Tensor:
+        """Return distributions over the last axis as this view has them, in single precision or better."""
+        log_probs = log_probs.to(working_type(log_probs))
+        if self.temperature == 1:
+            return log_probs
+        return (log_probs / self.temperature).log_softmax(-1)
+
+    def start_from(self, frequencies: Float[Tensor, "chord"]) -> None:
+        """Choose starting values for training, given how often each chord occurs."""
+
+    def loss(self, batch: Excerpts) -> Tensor:
+        return self.held_out_loss(batch)
+
+    def held_out_loss(self, batch: Excerpts) -> Tensor:
+        return -self(batch.rows).sum()
+
+
+class ExactModel(ProgressionModel):
+    """A model that can sum over gaps, and so takes any weights. Filling, substituting and harmonising need one."""
+
+    @abstractmethod
+    def log_evidence(self, log_weights: ChordWeights) -> Float[Tensor, "batch"]:
+        """Return the log of the expected product of the weights. Its gradient by them is ``marginals``."""
+
+    @abstractmethod
+    def marginals(self, log_weights: ChordWeights) -> Float[Tensor, "batch time chord"]:
+        """Return the exact probability of each chord in each slot, given all the weights. It is differentiable."""
+
+    def block_log_probs(self, rows: Encoded, size: int) -> Float[Tensor, "batch block"]:
+        with_gaps = [rows.without(start, start + size).ids for start in range(0, rows.ids.shape[1], size)]
+        # A row's queries sit side by side, so that the tree computes the spans that they share only once.
+        ids = torch.stack([rows.ids, *with_gaps], 1)
+        queries = Encoded(ids.flatten(0, 1), rows.lengths.repeat_interleave(ids.shape[1]), rows.sets, rows.outside)
+        log_probs = self(queries).view(len(rows), -1)
+        return log_probs[:, :1] - log_probs[:, 1:]
+
+
+def exact(model: ProgressionModel, request: str) -> ExactModel:
+    """Return the model if it is exact, and otherwise refuse the request by name."""
+    if not isinstance(model, ExactModel):
+        model.refuse(request)
+    return model

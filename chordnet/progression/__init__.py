@@ -1,1 +1,0 @@
-"""Models of chord progressions, and composing with them."""

@@ -1,0 +1,1 @@
+"""From each frame's scores to a sequence of chords."""

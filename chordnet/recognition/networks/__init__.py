@@ -1,0 +1,1 @@
+"""From features to each frame's scores for the chords."""

@@ -1,0 +1,2 @@
+learning_rate:
+  _target_: lightning.pytorch.callbacks.LearningRateMonitor

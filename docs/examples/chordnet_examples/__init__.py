@@ -1,0 +1,1 @@
+"""Models that live outside chordnet. The folder conf beside this file joins Hydra's search path."""
