@@ -13,10 +13,10 @@ from chordnet.errors import ChordnetError
 from chordnet.recognition.decoders.gaussian import STATES
 from chordnet.recognition.decoders.stacking import DecisionTree, outcomes_of
 from chordnet.recognition.paper import Stacked
-from chordnet.training.fit import build_recogniser
 from chordnet.training.run import Metrics, Run
 from chordnet.training.settings import NO_TRAINER, Config, Stacking
 from chordnet.training.stacking import Prediction, fitted, out_of_fold, predicted
+from chordnet.training.targets import build_model
 from chordnet.training.tracks import Tracks
 
 
@@ -74,7 +74,7 @@ def _by_song(predictions: list[Prediction], stacking: Stacking, seed: int) -> di
 
 def main(run: Run) -> Metrics:
     config = run.config
-    model = build_recogniser(config.model)
+    model = build_model(config.model)
     if not isinstance(model, Stacked):
         raise ChordnetError("this experiment needs model=stacked")
     stacking = config.stacking or Stacking()

@@ -72,6 +72,10 @@ class Recogniser(Model):
         return labels.VOCABULARIES[: labels.VOCABULARIES.index(self.network.vocabulary) + 1]
 
     @property
+    def trains_front_end(self) -> bool:
+        return any(parameter.requires_grad for parameter in self.front_end.parameters())
+
+    @property
     def ear(self) -> AudioFrontEnd:
         """The front end, which must be one for audio."""
         if not isinstance(self.front_end, AudioFrontEnd):

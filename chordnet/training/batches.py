@@ -108,9 +108,10 @@ class Data(lightning.LightningDataModule, ABC):
     @abstractmethod
     def validation_batch(self, indices: list[int], epoch: int) -> Any: ...
 
+    @property
     @abstractmethod
     def fingerprint(self) -> str:
-        """Return a digest of the examples, by which a resumed run knows its data."""
+        """A digest of the examples, by which a resumed run knows its data."""
 
     def workers(self) -> int:
         return 0

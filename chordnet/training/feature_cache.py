@@ -63,7 +63,7 @@ class FeatureCache:
     def __init__(self, model: Recogniser) -> None:
         self.front_end = copy.deepcopy(model.front_end).cpu().eval()
         self.vocabulary = model.vocabularies[-1]
-        self.keeps_samples = any(parameter.requires_grad for parameter in model.front_end.parameters())
+        self.keeps_samples = model.trains_front_end
         shape = (model.hop,) if self.keeps_samples else self.front_end.frame_shape
         precision = "f2" if self.keeps_samples or self.front_end.survives_half_precision else "f4"
         self.frame_type = np.dtype([("centre", "f8"), ("values", precision, shape), ("balance", "u2")])

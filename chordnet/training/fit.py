@@ -3,11 +3,10 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import torch
 
-from chordnet import checkpoint, registry
+from chordnet import checkpoint
 from chordnet.errors import ChordnetError, Stopped
 from chordnet.evaluation import infill
 from chordnet.models import ProgressionModel
@@ -20,6 +19,7 @@ from chordnet.training.freezing import freeze
 from chordnet.training.processes import say
 from chordnet.training.run import Metrics, Run
 from chordnet.training.settings import AudioData, Stacking
+from chordnet.training.targets import build_model
 from chordnet.training.tracks import TrackData, Tracks
 from chordnet.training.tunes import ExcerptData, Tunes
 
@@ -102,27 +102,18 @@ def _frame_scores(model: Recogniser, tracks: Tracks, held_out: Sequence[Track]) 
     return {f"{name}_frames": right[name] / judged[name] if judged[name] else None for name in coarser}
 
 
-def build_recogniser(settings: dict[str, Any]) -> Recogniser:
-    arguments = {name: value for name, value in settings.items() if name != "kind"}
-    try:
-        return registry.class_of(settings["kind"]).from_config(**arguments)
-    except TypeError as error:
-        raise ChordnetError(f"bad model settings: {error}") from error
-
-
 def _check_suits(model: Recogniser, data: AudioData) -> None:
     if not data.labelled and not model.em_parameters():
         raise ChordnetError("only model=chroma and model=chm can learn without labels")
     if not data.labelled and isinstance(model, Stacked):
         raise ChordnetError("the decision tree of model=stacked needs labels")
-    learns_front_end = any(parameter.requires_grad for parameter in model.front_end.parameters())
-    if data.equaliser and (learns_front_end or not model.front_end.can_vary):
+    if data.equaliser and (model.trains_front_end or not model.front_end.can_vary):
         raise ChordnetError(f"data.equaliser would have no effect: {model.front_end.kind} cannot vary its features")
 
 
 def fit_recogniser(run: Run) -> Metrics:
     config = run.config
-    model = checkpoint.load_trainable(config.start_from) if config.start_from else build_recogniser(config.model)
+    model = checkpoint.load_trainable(config.start_from) if config.start_from else build_model(config.model)
     freeze(model, config.freeze)
     _check_suits(model, config.data)
     checkpoint.check_savable(model)

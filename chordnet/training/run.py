@@ -138,7 +138,7 @@ class Run:
         lightning_trainer = trainer.build(config, self.path, callbacks, has_unused)
         state = self.folder.state if config.resume and self.folder.state.exists() else None
         if state:
-            resuming.check(state, model, data.fingerprint())
+            resuming.check(state, model, data.fingerprint)
 
         launcher = lightning_trainer.strategy.launcher
         with stopping.between_steps(spawns_ranks=hasattr(launcher, "_start_method")), _plain_errors():

@@ -12,8 +12,7 @@ from hydra.core.override_parser.types import Quote, QuotedString
 from chordnet import checkpoint, registry
 from chordnet.errors import ChordnetError
 from chordnet.models import LatentModel
-from chordnet.recognition import Network, Recogniser
-from chordnet.recognition.protocol import FrontEnd
+from chordnet.recognition import Recogniser
 from chordnet.training.targets import escaped
 from chordnet.walking import existing
 
@@ -52,7 +51,7 @@ def _offer_kind(kind: str, folders: Sequence[Path]) -> None:
         return
     model_class = registry.class_of(kind)
     defaults = [{"override /optimizer": "gradient"}]
-    if issubclass(model_class, Recogniser | FrontEnd | Network):
+    if issubclass(model_class, Recogniser):
         defaults.insert(0, {"override /data": "audio"})
     node = {"defaults": defaults, "model": {"kind": kind}, "optimizer": {"lr": 0.003}}
     ConfigStore.instance().store(kind, node, group="model", package="_global_")

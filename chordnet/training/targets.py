@@ -11,6 +11,7 @@ from typing import Any
 import hydra.utils
 from hydra.errors import InstantiationException
 
+from chordnet import registry
 from chordnet.errors import ChordnetError
 
 _SIMPLE = {bool: "true or false", int: "a whole number", float: "a number", str: "text", type(None): "null"}
@@ -62,6 +63,15 @@ def check_arguments(group: str, arguments: Mapping[str, Any], parameters: Mappin
         if type(value) not in allowed and not (type(value) is int and float in allowed):
             wanted = " or ".join(_SIMPLE[option] for option in allowed)
             raise ChordnetError(f"{group}.{name} must be {wanted}, not {value!r}")
+
+
+def build_model(settings: Mapping[str, Any]) -> Any:
+    """Return a fresh model from its ``kind`` and its settings."""
+    arguments = {name: value for name, value in settings.items() if name != "kind"}
+    try:
+        return registry.class_of(settings["kind"]).from_config(**arguments)
+    except TypeError as error:
+        raise ChordnetError(f"bad model settings: {error}") from error
 
 
 def located(group: str, target: object) -> Any:

@@ -113,7 +113,7 @@ class Task(lightning.LightningModule):
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         totals = self.summed(self.totals)
-        checkpoint["chordnet"] = {"position": list(self.position), "totals": totals, "data": self.data.fingerprint()}
+        checkpoint["chordnet"] = {"position": list(self.position), "totals": totals, "data": self.data.fingerprint}
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         if "chordnet" not in checkpoint:

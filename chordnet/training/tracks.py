@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -134,6 +135,7 @@ class TrackData(Data):
         frames = self.validation.frames
         return self.tracks.batch([self.tracks.cache.read(track, start, start + frames) for track, start in places])
 
+    @cached_property
     def fingerprint(self) -> str:
         digest = hashlib.sha256()
         for track in (*self.train.tracks, *self.validation.tracks):

@@ -9,7 +9,6 @@ from typing import Any
 
 import torch
 
-from chordnet import registry
 from chordnet.corpora.sources import open_corpus
 from chordnet.corpora.splits import training_split
 from chordnet.errors import ChordnetError
@@ -20,6 +19,7 @@ from chordnet.theory.progression import Metre
 from chordnet.training.batches import Data
 from chordnet.training.processes import say
 from chordnet.training.settings import ChartData, Config
+from chordnet.training.targets import build_model
 
 
 def _fitting(corpus: Corpus, metre: Metre, only_bars: int | None) -> list[Tune]:
@@ -79,13 +79,8 @@ class Tunes:
 
     def build(self, model: dict[str, Any], vocabulary: Vocabulary) -> ProgressionModel:
         """Return a fresh model for these tunes, from its ``kind`` and its settings."""
-        settings: dict[str, Any] = model | {"vocabulary": vocabulary, "metre": str(self.metre)}
-        settings["slots_per_bar"] = self.settings.slots_per_bar
-        model_class = registry.class_of(settings.pop("kind"))
-        try:
-            return model_class.from_config(**settings)
-        except TypeError as error:
-            raise ChordnetError(f"bad model settings: {error}") from error
+        from_data = {"vocabulary": vocabulary, "metre": str(self.metre), "slots_per_bar": self.settings.slots_per_bar}
+        return build_model(model | from_data)
 
 
 class ExcerptData(Data):
@@ -106,12 +101,9 @@ class ExcerptData(Data):
         return self.validation[torch.tensor(indices)]
 
     @cached_property
-    def _digest(self) -> str:
+    def fingerprint(self) -> str:
         digest = hashlib.sha256()
         for excerpts in (self.train, self.validation):
             for tensor in (excerpts.rows.ids, excerpts.lengths, excerpts.minor):
                 digest.update(tensor.numpy().tobytes())
         return digest.hexdigest()
-
-    def fingerprint(self) -> str:
-        return self._digest

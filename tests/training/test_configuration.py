@@ -13,7 +13,7 @@ from chordnet.errors import ChordnetError
 from chordnet.recognition.frontends import part_learning
 from chordnet.testing import small_vocabulary
 from chordnet.theory.progression import Metre
-from chordnet.training import configuration, fit, launch, optimisers, trainer
+from chordnet.training import configuration, launch, optimisers, targets, trainer
 from chordnet.training.settings import AudioData, Gradient
 from chordnet.training.tunes import Tunes
 
@@ -30,7 +30,7 @@ def test_every_config_builds_its_model_optimiser_and_trainer(choice, tmp_path, m
     config = launch.compose([choice, *NEEDS.get(choice, NEEDS.get(choice.partition("=")[0], []))], output=tmp_path)
     assert callable(configuration.task_module(config.task).main)
     if isinstance(config.data, AudioData):
-        model = fit.build_recogniser(config.model)
+        model = targets.build_model(config.model)
     else:
         tunes = Tunes(config.data, Metre.parse(config.data.metre or "4/4"), [], [], False)
         model = tunes.build(config.model, small_vocabulary())
