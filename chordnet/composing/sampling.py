@@ -29,7 +29,7 @@ def _is_dominant(chord: Chord) -> bool:
 
 
 def _weights(model: ProgressionModel, slots: int, ending: str) -> Float[Tensor, "time chord"]:
-    weights = sounding(model).repeat(slots, 1)
+    weights = sounding(model) + model.phrasing(slots)
     if ending == "free":
         return weights
     if ending == "tonic":

@@ -5,7 +5,6 @@ At the end, ``harmonize`` is scored with it on the validation and test melodies,
 
 import copy
 import re
-import zlib
 from dataclasses import dataclass
 from statistics import fmean
 from typing import ClassVar, NamedTuple
@@ -15,11 +14,8 @@ from torch import Tensor
 
 from chordnet import checkpoint
 from chordnet.composing import harmonising
-from chordnet.corpora import public
-from chordnet.corpora.splits import duplicate_groups
+from chordnet.corpora.melodies import folk_tunes, standards
 from chordnet.models.melody import MelodyEncoder, class_of, features, heard_metre
-from chordnet.reading import read_sheets
-from chordnet.theory.corpus import Tune
 from chordnet.theory.lead_sheet import LeadSheet
 from chordnet.theory.notating import score_of
 from chordnet.theory.progression import Metre
@@ -30,7 +26,6 @@ _WINDOW = 32
 _BATCH = 32
 # The tests harmonise these.
 _KEPT_OUT = re.compile(r"(?i)amazing grace|green ?sleeves|what child|happy birthday|twinkle")
-Splits = dict[str, list[LeadSheet]]
 
 
 @dataclass
@@ -44,26 +39,6 @@ class Settings(Config):
 class _Example(NamedTuple):
     slots: Tensor
     classes: Tensor
-
-
-def standards(folder: str | None) -> Splits:
-    """They are split by their titles."""
-    splits: Splits = {"train": [], "validation": [], "test": []}
-    for name, sheet in read_sheets(public.member(folder, "lead-sheets/openewld*")).sheets:
-        number = zlib.crc32(re.sub(r"\(.*?\)|^the_|^a_|[^a-z0-9]", "", name.rpartition("/")[2].lower()).encode())
-        splits[{0: "validation", 1: "test", 3: "test"}.get(number % 10, "train")].append(sheet)
-    return splits
-
-
-def folk_tunes(folder: str | None) -> Splits:
-    """Tunes that are alike stay in one split."""
-    sheets = [sheet for _, sheet in read_sheets(public.member(folder, "nottingham")).sheets if sheet.has_chords]
-    groups = duplicate_groups([Tune(sheet.title, sheet.progression) for sheet in sheets]).tolist()
-    splits: Splits = {"train": [], "validation": [], "test": []}
-    for sheet, group in zip(sheets, groups):
-        number = zlib.crc32(sheets[groups.index(group)].title.encode()) % 10
-        splits[{0: "test", 1: "validation"}.get(number, "train")].append(sheet)
-    return splits
 
 
 def _examples(sheets: list[LeadSheet]) -> list[_Example]:

@@ -153,6 +153,10 @@ class ProgressionModel(Model):
             return log_probs
         return (log_probs / self.temperature).log_softmax(-1)
 
+    def phrasing(self, slots: int) -> Float[Tensor, "time chord"]:
+        """Return log-weights that a new piece of so many slots is drawn under, such as cadences to end its phrases."""
+        return torch.zeros(slots, len(self.vocabulary), device=self.device)
+
     def start_from(self, frequencies: Float[Tensor, "chord"]) -> None:
         """Choose starting values for training, given how often each chord occurs."""
 
