@@ -111,7 +111,7 @@ def _tunes(name: str, content: bytes | Exception, skipped: list[Skipped], alone:
     in_file = Collection([], skipped)
     _add_file(in_file, name, content, None, alone)
     accompanied = [named for named in in_file.sheets if named[1].has_chords]
-    return [Tune(tune_name, sheet.progression) for tune_name, sheet in accompanied or in_file.sheets]
+    return [Tune.of(tune_name, sheet) for tune_name, sheet in accompanied or in_file.sheets]
 
 
 def read_corpus(path: str | Path) -> Corpus:

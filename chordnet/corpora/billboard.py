@@ -29,12 +29,11 @@ def read(path: str | Path) -> Corpus:
     for name, content in sorted((name, content()) for name, content in charts):
         try:
             sheet = billboard.sheet_of(decode(content), home_key=True)
-            progression = sheet.progression
+            tune = Tune.of(PurePosixPath(name).parent.name, sheet, split_of(sheet.composer))
         except ChordnetError as error:
             skipped.append(Skipped(name, str(error)))
             continue
-        tune = Tune(PurePosixPath(name).parent.name, progression, split_of(sheet.composer))
-        songs.setdefault((_plain(sheet.composer), _plain(progression.title)), tune)
+        songs.setdefault((_plain(sheet.composer), _plain(sheet.title)), tune)
     if not songs:
         raise ChordnetError(f"{path} holds no salami_chords.txt files")
     return Corpus(tuple(songs.values()), tuple(skipped))

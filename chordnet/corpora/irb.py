@@ -14,7 +14,7 @@ def with_splits(corpus: Corpus) -> Corpus:
     names = json.loads(Path(__file__).with_name("irb_splits.json").read_text())
     split_of = {name: split for split, members in names.items() for name in members}
     stems = [PurePosixPath(tune.name).name for tune in corpus.tunes]
-    tunes = [Tune(stem, tune.progression, split_of.get(stem, "train")) for stem, tune in zip(stems, corpus.tunes)]
+    tunes = [replace(tune, name=stem, split=split_of.get(stem, "train")) for stem, tune in zip(stems, corpus.tunes)]
     return replace(corpus, tunes=tuple(tunes))
 
 

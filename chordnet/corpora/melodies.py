@@ -3,7 +3,7 @@
 import re
 import zlib
 
-from chordnet.corpora import public
+from chordnet.corpora.folder import member
 from chordnet.corpora.splits import duplicate_groups
 from chordnet.reading import read_sheets
 from chordnet.theory.corpus import Tune
@@ -15,7 +15,7 @@ Splits = dict[str, list[LeadSheet]]
 def standards(folder: str | None) -> Splits:
     """They are split by their titles."""
     splits: Splits = {"train": [], "validation": [], "test": []}
-    for name, sheet in read_sheets(public.member(folder, "lead-sheets/openewld*")).sheets:
+    for name, sheet in read_sheets(member(folder, "lead-sheets/openewld*")).sheets:
         number = zlib.crc32(re.sub(r"\(.*?\)|^the_|^a_|[^a-z0-9]", "", name.rpartition("/")[2].lower()).encode())
         splits[{0: "validation", 1: "test", 3: "test"}.get(number % 10, "train")].append(sheet)
     return splits
@@ -23,7 +23,7 @@ def standards(folder: str | None) -> Splits:
 
 def folk_tunes(folder: str | None) -> Splits:
     """Tunes that are alike stay in one split."""
-    sheets = [sheet for _, sheet in read_sheets(public.member(folder, "nottingham")).sheets if sheet.has_chords]
+    sheets = [sheet for _, sheet in read_sheets(member(folder, "nottingham")).sheets if sheet.has_chords]
     groups = duplicate_groups([Tune(sheet.title, sheet.progression) for sheet in sheets]).tolist()
     splits: Splits = {"train": [], "validation": [], "test": []}
     for sheet, group in zip(sheets, groups):

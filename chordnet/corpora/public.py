@@ -1,27 +1,19 @@
-"""The folder of public data sets from which the shipped recognisers are rebuilt."""
+"""What the shipped recognisers are rebuilt from, in the folder of public data sets."""
 
 from pathlib import Path, PurePosixPath
 
 import numpy as np
 
 from chordnet import files
+from chordnet.corpora.folder import member
 from chordnet.corpora.sources import open_corpus
-from chordnet.errors import ChordnetError
 from chordnet.formats import audio, lab
 from chordnet.synthesis import tones
 from chordnet.synthesis.repertoire import Repertoire
 from chordnet.theory.annotation import Annotation
-from chordnet.walking import existing, walk
+from chordnet.walking import walk
 
 PIANO_KEYS = "piano-keys"
-
-
-def member(folder: str | None, pattern: str) -> Path:
-    if not folder:
-        raise ChordnetError("this experiment needs the folder of public data sets; give it with --data")
-    for path in sorted(existing(folder).glob(pattern)):
-        return path
-    raise ChordnetError(f"{folder} has no {pattern}; the manual's page on data says what it must hold")
 
 
 def archive_contents(path: Path) -> dict[str, bytes]:

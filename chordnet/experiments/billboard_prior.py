@@ -15,6 +15,7 @@ import torch
 
 from chordnet import checkpoint, files
 from chordnet.corpora import billboard, public, recordings
+from chordnet.corpora.folder import member
 from chordnet.evaluation import chords, infill
 from chordnet.theory.annotation import Annotation
 from chordnet.training import fit
@@ -47,8 +48,8 @@ def _pooled(stored: bytes) -> bytes:
 
 def write_chroma(stage: Run) -> Metrics:
     data = stage.config.data.path
-    contents = public.archive_contents(public.member(data, "billboard/chroma.tar"))
-    index = csv.DictReader(files.decode(public.member(data, "billboard/chroma-tracks.csv").read_bytes()).splitlines())
+    contents = public.archive_contents(member(data, "billboard/chroma.tar"))
+    index = csv.DictReader(files.decode(member(data, "billboard/chroma-tracks.csv").read_bytes()).splitlines())
     usable = [song for song in index if song["id"] not in _SEMITONE_OFF and f"{song['id']}.npz" in contents]
     stage.begin()
     for song in usable[: stage.config.songs]:
@@ -65,7 +66,7 @@ def _decoded(model: Any, folder: Path, weight: float) -> chords.Pairs:
 
 
 def _tonics_right(pairs: chords.Pairs, data: str) -> float:
-    charts = billboard.read(public.member(data, "billboard/*salami_chords*"))
+    charts = billboard.read(member(data, "billboard/*salami_chords*"))
     keys = {tune.name: tune.progression.key for tune in charts.tunes}
     both = [(keys.get(name), estimate.key) for name, (_, estimate) in pairs.items()]
     return float(np.mean([(true.tonic - named.tonic) % 12 == 0 for true, named in both if true and named]))

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from chordnet import checkpoint
 from chordnet.corpora import public
+from chordnet.corpora.folder import member
 from chordnet.experiments.prior import add_prior
 from chordnet.experiments.render import render
 from chordnet.training import fit
@@ -21,7 +22,7 @@ class Settings(Config):
 
 def main(run: Run) -> Metrics:
     config = run.config
-    keys = config.model.get("keys") or public.member(config.data.path, public.PIANO_KEYS)
+    keys = config.model.get("keys") or member(config.data.path, public.PIANO_KEYS)
     audio = existing(config.audio) if config.audio else run.path / "audio"
     render(run, audio, "training", config.clips)
     data = replace(config.data, path=str(audio))

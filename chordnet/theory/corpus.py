@@ -6,7 +6,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 from chordnet.theory.chord import Chord
+from chordnet.theory.lead_sheet import LeadSheet
 from chordnet.theory.progression import Metre, Progression
+from chordnet.theory.sections import Section, sections_of
+from chordnet.theory.styles import is_twelve_bar_blues, style_named
 
 SPLITS = ("train", "validation", "test")
 
@@ -16,6 +19,13 @@ class Tune:
     name: str
     progression: Progression
     split: str | None = None
+    style: str = ""
+    sections: tuple[Section, ...] = ()
+
+    @classmethod
+    def of(cls, name: str, sheet: LeadSheet, split: str | None = None) -> "Tune":
+        style = "blues" if is_twelve_bar_blues(sheet.progression) else style_named(sheet.style)
+        return cls(name, sheet.progression, split, style, sections_of(sheet))
 
     @cached_property
     def slots(self) -> list[Chord]:
@@ -29,6 +39,14 @@ class Tune:
         return [
             slots[end - length : end] for end in range(len(slots), length - 1, -(hop * size if hop else len(slots)))
         ]
+
+    def parts(self, per_bar: int) -> list[int]:
+        """Return each slot's number in PARTS."""
+        by_bar = [0] * len(self.progression.bars)
+        for section in self.sections:
+            by_bar[section.first : section.first + section.bars] = [section.part] * section.bars
+        by_chord = [part for part, bar in zip(by_bar, self.progression.bars) for _ in bar]
+        return [by_chord[index] for index in self.progression.slot_chords(per_bar)]
 
     @property
     def ends_on_tonic(self) -> bool:

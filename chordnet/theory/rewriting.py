@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from chordnet.theory.lead_sheet import LeadSheet, changes_in
 from chordnet.theory.measure import START, Change, Measure
-from chordnet.theory.progression import Bar, Progression, bar_beats
+from chordnet.theory.progression import Bar, Progression
+from chordnet.theory.sections import playings
 
 
 def _spelled_out(measure: Measure, bar: tuple, start: Fraction) -> list[Change]:
@@ -42,14 +43,8 @@ class Rewriter:
     def __init__(self, sheet: LeadSheet) -> None:
         self.sheet = sheet
         self.places: dict[int, tuple[int, Fraction]] = {}  # The played bar that each measure is first in, and where.
-        number = 0
-        start = START
-        for index in sheet.played.order:
-            self.places.setdefault(index, (number, start))
-            start += sheet.measures[index].beats
-            if start >= bar_beats(sheet.bars[number]):
-                number += 1
-                start = START
+        for index, bar, start in playings(sheet):
+            self.places.setdefault(index, (bar, start))
         self.ways_in: dict[int, set[int]] = {index: set() for index in self.places}
         for before, index in pairwise(sheet.played.order):
             self.ways_in[index].add(before)

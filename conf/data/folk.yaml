@@ -1,0 +1,2 @@
+name: folk
+whole: true

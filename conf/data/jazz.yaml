@@ -1,0 +1,2 @@
+name: jazz
+whole: true

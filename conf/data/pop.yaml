@@ -1,0 +1,2 @@
+name: pop
+whole: true
