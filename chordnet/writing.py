@@ -15,7 +15,7 @@ from chordnet.theory.annotation import Annotation, Segment
 from chordnet.theory.lead_sheet import LeadSheet
 from chordnet.theory.measure import START
 from chordnet.theory.notating import score_of
-from chordnet.theory.notes import Score
+from chordnet.theory.notes import GUITAR, Score
 from chordnet.theory.progression import Progression
 
 if TYPE_CHECKING:
@@ -54,8 +54,12 @@ def sound(sheet: LeadSheet, style: str | None = None) -> "np.ndarray":
         raise ChordnetError("the piece lasts more than an hour; write MIDI instead")
     starts = score.seconds([note.start for note in score.notes])
     ends = score.seconds([note.end for note in score.notes])
-    notes = [tones.Played(start, end, note.pitch, note.velocity) for start, end, note in zip(starts, ends, score.notes)]
-    return tones.normalised(tones.play(notes, seconds, RATE))
+    by_timbre: dict[tones.Timbre, list[tones.Played]] = {tones.Timbre(): []}
+    for start, end, note in zip(starts, ends, score.notes):
+        timbre = tones.PLUCKED if score.program_of(note.part) == GUITAR else tones.Timbre()
+        by_timbre.setdefault(timbre, []).append(tones.Played(start, end, note.pitch, note.velocity))
+    first, *others = (tones.play(notes, seconds, RATE, timbre) for timbre, notes in by_timbre.items())
+    return tones.normalised(sum(others, first))
 
 
 def annotation_of(sheet: LeadSheet) -> Annotation:

@@ -13,12 +13,13 @@ from chordnet.files import decode
 from chordnet.formats import midi_events
 from chordnet.formats.midi_events import META, SYSTEM_EXCLUSIVE, Event, Tracks
 from chordnet.theory.key import Key
-from chordnet.theory.notes import DEFAULT_TEMPO, Note, Score
+from chordnet.theory.notes import DEFAULT_TEMPO, END, TICKS, Note, Score
 from chordnet.theory.progression import Metre
 
 _NOTE_OFF = 0x80
 _NOTE_ON = 0x90
 _CONTROL = 0xB0
+_PROGRAM = 0xC0
 _BANK = 0
 _SUSTAIN = 64
 _SILENCERS = (120, 123, 124, 125, 126, 127)  # All Sound Off, All Notes Off, and the modes that imply it.
@@ -33,7 +34,6 @@ _MARKER = 0x06
 _TEMPO = 0x51
 _METRE = 0x58
 _KEY = 0x59
-_RESOLUTION = 480
 
 
 def _tempo(event: Event) -> float | None:
@@ -152,6 +152,15 @@ def _lyrics(events: _Events) -> list[tuple[float, str]]:
     return [(beat, re.sub(r"^[/\\]", " ", text)) for (beat, _), text in zip(sung, texts)]
 
 
+def _places(tracks: Tracks, events: _Events, notes: Sequence[Note]) -> dict[int, int]:
+    """Number the parts from 0. In a file of ours a part is known by its place, so a silent one counts too."""
+    parts = {note.part for note in notes}
+    if events.texts and events.texts[-1][1] == END.encode():
+        for number, track in enumerate(tracks.events):
+            parts |= {16 * number + (event.status & 0x0F) for event in track if event.status & 0xF0 == _PROGRAM}
+    return {part: place for place, part in enumerate(sorted(parts))}
+
+
 def read(content: bytes) -> Score:
     """Return every pitched note. Each track and channel is a part of its own; drums are left out."""
     tracks = midi_events.read(content)
@@ -162,7 +171,7 @@ def read(content: bytes) -> Score:
     for changes in timed:
         changes.sort(key=lambda change: change[0])
     notes = sorted(_pedalled(note, events.pedals[note.part % 16]) for note in events.notes if note.end > note.start)
-    places = {part: place for place, part in enumerate(sorted({note.part for note in notes}))}
+    places = _places(tracks, events, notes)
     keys = list(dict(events.keys).items())
     return Score(
         tuple(note._replace(part=places[note.part]) for note in notes),
@@ -199,7 +208,7 @@ def _with_title_keys_and_tempos(content: bytes, score: Score) -> bytes:
         plain = key and Key(key.signature + 3 * key.minor, key.minor)  # A file has no church modes.
         added += [(beat, mido.MetaMessage("key_signature", key=plain.symbol))] if plain else []
     added += [(beat, mido.MetaMessage("set_tempo", tempo=round(6e7 / tempo))) for beat, tempo in score.tempos if beat]
-    ticks = [round(beat * _RESOLUTION) for beat, _ in added]
+    ticks = [round(beat * TICKS) for beat, _ in added]
     extra = [message.copy(time=b - a) for (_, message), a, b in zip(added, [0, *ticks], ticks)]
     file.tracks[0] = mido.merge_tracks([extra, file.tracks[0]], skip_checks=True)
     buffer = io.BytesIO()
@@ -207,18 +216,18 @@ def _with_title_keys_and_tempos(content: bytes, score: Score) -> bytes:
     return buffer.getvalue()
 
 
-def write(score: Score, programs: Sequence[int] = (0, 32, 73)) -> bytes:
-    """The parts are by default General MIDI's piano, bass and flute. Any further ones take the last program."""
+def write(score: Score) -> bytes:
+    """Each part is a track, even one that has no notes."""
     import pretty_midi
 
     tempo = dict(score.tempos).get(0, DEFAULT_TEMPO)
-    file = pretty_midi.PrettyMIDI(resolution=_RESOLUTION, initial_tempo=tempo)
+    file = pretty_midi.PrettyMIDI(resolution=TICKS, initial_tempo=tempo)
     beat = 60 / tempo
     file.time_signature_changes = [pretty_midi.TimeSignature(*metre, float(at) * beat) for at, metre in score.metres]
     file.text_events = [pretty_midi.Text(_as_latin(text), float(at) * beat) for at, text in score.texts]
     file.lyrics = [pretty_midi.Lyric(_as_latin(text), at * beat) for at, text in score.lyrics]
     parts = 1 + max((note.part for note in score.notes), default=0)
-    file.instruments = [pretty_midi.Instrument(programs[min(part, len(programs) - 1)]) for part in range(parts)]
+    file.instruments = [pretty_midi.Instrument(score.program_of(part)) for part in range(parts)]
     for note in score.notes:
         played = pretty_midi.Note(note.velocity, min(127, max(0, note.pitch)), note.start * beat, note.end * beat)
         file.instruments[note.part].notes.append(played)

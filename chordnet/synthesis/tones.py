@@ -56,6 +56,9 @@ class Timbre:
         return np.float32(levels[audible] / np.linalg.norm(levels)) @ partials * np.minimum(1, time / self.attack)
 
 
+PLUCKED = Timbre(slope=1.1, pluck=0.2, decay=1.8, damping=0.6, stiffness=1e-5, attack=0.002)
+
+
 def mix(notes: Iterable[Played], tone: Callable[[int], np.ndarray], seconds: float, rate: int) -> np.ndarray:
     """Play each note by cutting its pitch's ``tone`` to length."""
     sound = np.zeros(int(seconds * rate), np.float32)

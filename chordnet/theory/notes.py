@@ -15,6 +15,13 @@ if TYPE_CHECKING:
 
 DEFAULT_TEMPO = 120.0
 END = "end"  # The text that follows the last chord name, so that a silent last bar is not lost.
+CHORD_PART, BASS_PART, MELODY_PART = range(3)  # Of the files that we write. Further voices follow the melody.
+PIANO, GUITAR, DOUBLE_BASS, FLUTE = 0, 25, 32, 73  # Programs of General MIDI.
+TICKS = 480  # To a beat, in the files that we write.
+# A swung eighth is this many ticks late, which is nearly a triplet. No written rhythm falls so far behind a line of
+# the grid, so a reader can tell the two apart.
+SWING_DELAY = 73
+SWING_GRID = TICKS // 12
 
 
 class Note(NamedTuple):
@@ -30,7 +37,10 @@ class Note(NamedTuple):
 
 @dataclass(frozen=True)
 class Score:
-    """Pitched notes, with changes of metre and tempo and any texts, each at its beat."""
+    """Pitched notes, with changes of metre and tempo and any texts, each at its beat.
+
+    ``programs`` has each part's instrument. Any further parts take the last.
+    """
 
     notes: tuple[Note, ...]
     metres: tuple[tuple[Fraction, Metre], ...] = ()
@@ -40,6 +50,10 @@ class Score:
     title: str = ""
     lyrics: tuple[tuple[float, str], ...] = ()
     key_changes: tuple[tuple[float, Key], ...] = ()
+    programs: tuple[int, ...] = (PIANO, DOUBLE_BASS, FLUTE)
+
+    def program_of(self, part: int) -> int:
+        return self.programs[min(part, len(self.programs) - 1)]
 
     @property
     def tempo(self) -> float | None:

@@ -10,16 +10,23 @@ from chordnet.theory.chord import NO_CHORD, Chord
 from chordnet.theory.lead_sheet import LeadSheet
 from chordnet.theory.notating import with_melody
 from chordnet.theory.notation import parse_chord
-from chordnet.theory.notes import END, Note, Score
+from chordnet.theory.notes import END, MELODY_PART, SWING_DELAY, SWING_GRID, TICKS, Note, Score
 from chordnet.theory.progression import Held, Progression, into_bars
 
-MELODY_PART = 2  # In the files that we write, after the piano and the bass.
+
+def _straightened(score: Score) -> Score:
+    """Put the eighth notes that we swung back where they are written."""
+
+    def written(time: float) -> float:
+        earlier = round(time * TICKS) - SWING_DELAY
+        return earlier / TICKS if earlier > 0 and earlier % SWING_GRID == 0 else time
+
+    notes = (note._replace(start=written(note.start), end=written(note.end)) for note in score.notes)
+    return replace(score, notes=tuple(notes))
 
 
 def _named_changes(score: Score) -> list[tuple[Fraction, Chord]] | None:
-    """Return the chord names that the file carries, if it is one of ours and its notes still agree with them."""
-    if len(score.texts) < 2 or score.texts[-1][1] != END:
-        return None
+    """Return the chord names that a file of ours carries, if its notes still agree with them."""
     try:
         changes = [(beat.limit_denominator(480), parse_chord(text)) for beat, text in score.texts[:-1]]
     except ChordnetError:
@@ -51,6 +58,9 @@ def _with_changes(progression: Progression, score: Score) -> LeadSheet:
 
 def named_sheet(score: Score) -> LeadSheet | None:
     """Return the sheet of a file that chordnet wrote, if it is one."""
+    if len(score.texts) < 2 or score.texts[-1][1] != END:
+        return None
+    score = _straightened(score)
     changes = _named_changes(score)
     if not changes:
         return None
