@@ -88,12 +88,12 @@ def _awkwardness(line: Sequence[int], chord: Chord) -> float:
 
 
 @lru_cache(maxsize=4096)
-def _walks(chord: Chord, key: Key, first: int, beats: int, goals: frozenset[int]) -> list[tuple[int, ...]]:
+def _walks(chord: Chord, key: Key, first: int, beats: int, goals: tuple[int, ...]) -> list[tuple[int, ...]]:
     """Return the good ways to walk for so many beats, each with the note that it arrives on, the best first."""
     tones = chord.pitch_classes | _passing_tones(chord, key)
     within_reach = [note for note in _RANGE if note % 12 in tones and abs(note - first) <= 9]
     costs = {}
-    for goal in (note for note in _RANGE if note % 12 in goals):
+    for goal in goals:
         chromatic = [note for note in (goal - 1, goal + 1) if note in _RANGE and (goal - first) % 12]
         approaches = [note for note in (goal - 2, goal + 2, goal - 5, goal + 7) if note in within_reach]
         choices = [*[within_reach] * (beats - 2), chromatic + approaches or [first]] if beats > 1 else []
@@ -104,6 +104,10 @@ def _walks(chord: Chord, key: Key, first: int, beats: int, goals: frozenset[int]
     return [line for line in ranked[:3] if costs[line] <= costs[ranked[0]] + 0.7]
 
 
+def _octaves(*notes: int) -> tuple[int, ...]:
+    return tuple(other for other in _RANGE if any((other - note) % 12 == 0 for note in notes))
+
+
 def _bars(passage: Passage) -> Iterator[list[Strike]]:
     """Part a chord's strikes at each accent."""
     starts = [place for place, strike in enumerate(passage.strikes) if place == 0 or strike.sign == ACCENT]
@@ -112,7 +116,7 @@ def _bars(passage: Passage) -> Iterator[list[Strike]]:
 
 
 def walking(passages: Sequence[Passage], key: Key) -> list[Note]:
-    """Walk to each chord's bass note. Where a chord goes on, every other bar may start on another of its notes."""
+    """Walk to each chord's bass note, and end low. Where a chord goes on, every other bar may start on its fifth."""
     notes: list[Note] = []
     pitch = _root(passages[0].chord)
     walked = 0
@@ -121,10 +125,14 @@ def walking(passages: Sequence[Passage], key: Key) -> list[Note]:
         bars = list(_bars(passage))
         runs_on = following.strikes[0].start == passage.end
         for number, strikes in enumerate(bars, 1):
-            goals = {_root(following.chord if number == len(bars) and runs_on else chord) % 12}
-            if number < len(bars) and number % 2 and chord.bass == "1":
-                goals.add(_alternate(chord, None) % 12)
-            walks = _walks(chord, key, pitch, len(strikes), frozenset(goals))
+            if number == len(bars) and runs_on:
+                next_root = _root(following.chord)
+                goals = (next_root,) if following is passages[-1] else _octaves(next_root)
+            elif number % 2:
+                goals = _octaves(_root(chord), _alternate(chord, None))
+            else:
+                goals = _octaves(_root(chord))
+            walks = _walks(chord, key, pitch, len(strikes), goals)
             *line, pitch = walks[walked % len(walks)]
             notes += map(_note, strikes, line)
             walked += 1

@@ -4,9 +4,6 @@ import math
 import random
 from collections.abc import Sequence
 
-import torch
-
-from chordnet.inference import backends, chain
 from chordnet.theory.chord import Chord
 from chordnet.theory.voicing import voicings
 
@@ -15,6 +12,11 @@ _CENTRE = 58  # The hand is drawn back towards this note, lest it wander to one 
 
 def lead_voices(chords: Sequence[Chord], size: int = 4, rng: random.Random | None = None) -> list[tuple[int, ...]]:
     """Return notes for each chord, and none for ``N``. With ``rng``, the first inversion is left to chance."""
+    # Imported here, so that a command can list the styles without loading PyTorch.
+    import torch
+
+    from chordnet.inference import backends, chain
+
     choices = [voicings(chord, size) for chord in chords if chord]
     if not choices:
         return [() for _ in chords]

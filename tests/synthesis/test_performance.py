@@ -2,6 +2,8 @@
 
 import io
 import random
+import subprocess
+import sys
 from dataclasses import replace
 from fractions import Fraction
 from itertools import pairwise
@@ -207,3 +209,8 @@ def test_a_preview_lasts_two_seconds_a_bar_and_ends_on_the_last_chord(style):
     last_bar = samples[int(2.2 * writing.RATE) :]
     loudest = np.abs(np.fft.rfft(last_bar)).argmax() * writing.RATE / len(last_bar)
     assert round(69 + 12 * np.log2(loudest / 440)) % 12 in (0, 4, 7)
+
+
+def test_the_styles_can_be_listed_without_pytorch():
+    code = "import sys; from chordnet.synthesis.performance import STYLES; print('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "False\n"
