@@ -1,12 +1,17 @@
-"""Bach's four-part chorales, as music21 ships them, with the notes that sound on each beat as its chord."""
+"""Bach's four-part chorales, as music21 ships them, with the notes that sound on each beat as its chord.
+
+``read`` gives them as progressions, and ``sung`` with each voice's own notes and the fermatas.
+"""
 
 import json
 import math
 import zlib
+from collections.abc import Sequence
+from dataclasses import replace
 from fractions import Fraction
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from chordnet import files
 from chordnet.corpora.splits import duplicate_groups
@@ -19,11 +24,48 @@ from chordnet.theory.progression import Metre, Progression, into_bars
 from chordnet.theory.voicing import name_notes
 
 
-def _progression(score: Any) -> Progression | None:
+class Beat(NamedTuple):
+    """The notes of the voices from the bass up, on the beat and half a beat later. A resting voice has none."""
+
+    in_bar: int
+    notes: Sequence[int]
+    later_notes: Sequence[int]
+    has_fermata: bool
+
+
+class Chorale(NamedTuple):
+    tune: Tune
+    beats: list[Beat]
+
+
+def _is_in_four(score: Any) -> bool:
     metres = {signature.ratioString for signature in score.recurse().getElementsByClass("TimeSignature")}
-    if len(score.parts) != 4 or metres != {"4/4"}:
-        return None
-    pickup = Fraction(score.parts[0].getElementsByClass("Measure")[0].duration.quarterLength) % 4
+    return len(score.parts) == 4 and metres == {"4/4"}
+
+
+def _pickup(score: Any) -> Fraction:
+    return Fraction(score.parts[0].getElementsByClass("Measure")[0].duration.quarterLength) % 4
+
+
+def _beats(score: Any) -> list[Beat]:
+    half_beats: list[list[int]] = [[] for _ in range(2 * math.ceil(score.highestTime))]
+    fermatas: set[int] = set()
+    for part in reversed(list(score.parts)):
+        for note in part.flatten().notes:
+            start, end = note.offset, note.offset + note.quarterLength
+            for half_beat in range(math.ceil(2 * start), math.ceil(2 * end)):
+                half_beats[half_beat].append(note.pitches[-1].midi)
+            if part is score.parts[0] and any("Fermata" in mark.classes for mark in note.expressions):
+                fermatas.update(range(math.ceil(start), math.ceil(end)))
+    first_bar_line = int(_pickup(score))
+    return [
+        Beat((beat - first_bar_line) % 4, notes, later_notes, beat in fermatas)
+        for beat, (notes, later_notes) in enumerate(zip(half_beats[::2], half_beats[1::2]))
+    ]
+
+
+def _progression(score: Any) -> Progression:
+    pickup = _pickup(score)
     beats: list[list[int]] = [[] for _ in range(int(score.highestTime) + 1)]
     for note in score.flatten().notes:
         for beat in range(math.ceil(note.offset), math.ceil(note.offset + note.quarterLength)):
@@ -41,30 +83,42 @@ def _progression(score: Any) -> Progression | None:
     )
 
 
-def _progressions() -> list[Progression]:
+def _to_plain(score: Any) -> dict[str, Any]:
+    return {"progression": sheet_json.to_plain(_progression(score)), "beats": _beats(score)}
+
+
+def _parsed(cached: Path) -> list[Chorale]:
+    chorales = []
+    for plain in sheet_json.loads(files.decode(cached.read_bytes())):
+        progression = sheet_json.progression_of(plain["progression"])
+        name = progression.title.rpartition("/")[2].removesuffix(".mxl")
+        chorales.append(Chorale(Tune(name, progression), [Beat(*beat) for beat in plain["beats"]]))
+    return chorales
+
+
+def _chorales() -> list[Chorale]:
     """Parsing takes a minute or two, so the result is cached."""
     import music21
 
-    cached = files.cache_folder() / f"chorales-{music21.__version__}.json"
+    cached = files.cache_folder() / f"chorales-with-voices-{music21.__version__}.json"
     try:
         return _parsed(cached)
     except (OSError, ChordnetError):
         paths = sorted(path for path in music21.corpus.getComposer("bach") if path.suffix == ".mxl")
-        in_four = list(filter(None, (_progression(music21.corpus.parse(path)) for path in paths)))
-        files.write(cached, json.dumps([sheet_json.to_plain(progression) for progression in in_four]))
+        scores = filter(_is_in_four, map(music21.corpus.parse, paths))
+        files.write(cached, json.dumps([_to_plain(score) for score in scores]))
         return _parsed(cached)
 
 
-def _parsed(cached: Path) -> list[Progression]:
-    return [sheet_json.progression_of(plain) for plain in sheet_json.loads(files.decode(cached.read_bytes()))]
-
-
-def read() -> Corpus:
+def sung() -> list[Chorale]:
     """Return the chorales in 4/4, split by a hash of their names, with near-duplicates together."""
-    tunes = [
-        Tune(progression.title.rpartition("/")[2].removesuffix(".mxl"), progression) for progression in _progressions()
-    ]
+    chorales = _chorales()
+    tunes = [chorale.tune for chorale in chorales]
     groups = duplicate_groups(tunes).tolist()
     hashes = [zlib.crc32(tunes[groups.index(group)].name.encode()) % 10 for group in groups]
     splits = [{0: "test", 1: "validation"}.get(value, "train") for value in hashes]
-    return Corpus(tuple(Tune(tune.name, tune.progression, split) for tune, split in zip(tunes, splits)))
+    return [Chorale(replace(tune, split=split), beats) for (tune, beats), split in zip(chorales, splits)]
+
+
+def read() -> Corpus:
+    return Corpus(tuple(chorale.tune for chorale in sung()))
