@@ -3,11 +3,13 @@ text, a path, a LeadSheet or a Progression.
 """
 
 import warnings
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from chordnet import checkpoint
 from chordnet.composing import filling, harmonising, reharmonising, sampling, scoring
+from chordnet.composing.listening import melody_weights
 from chordnet.composing.slots import Slotted
 from chordnet.errors import ChordnetError, ChordnetWarning
 from chordnet.models.protocol import ProgressionModel
@@ -37,12 +39,17 @@ def _slotted(chart: Chart, model: Model, key: KeyName, gaps: bool = False, tempe
     if key and sheet.keyless:
         sheet = sheet.in_key(key)
     slotted = Slotted(_model(model).tempered(temperature), sheet if gaps else sheet.complete(), _key(key))
-    if between := slotted.chart.between_slots(slotted.per_bar):
+    between = [] if slotted.model.details else slotted.chart.between_slots(slotted.per_bar)
+    if between:
         listed = ", ".join(f"{chord} in bar {bar}" for bar, chord in between[:5])
         if len(between) > 5:
             listed += ", ..."
         warnings.warn(f"the model does not hear chords between its slots: {listed}", ChordnetWarning, stacklevel=3)
     return slotted
+
+
+def _melody(slotted: Slotted) -> filling.Melody:
+    return melody_weights(checkpoint.opened("melody"), slotted) if slotted.sheet.has_melody else None
 
 
 def sample(
@@ -56,13 +63,15 @@ def sample(
     ending: str = "tonic",
     temperature: float = 1.0,
     seed: int | None = None,
-) -> list[Progression]:
-    """Return n new progressions: of 16 bars, or 8 to each letter of a form such as ``"AABA"``.
+    style: str | None = None,
+) -> list[LeadSheet]:
+    """Return n new tunes: of 16 bars, or in a form: ``"blues"``, ``"song"``, or 8 bars to each letter of ``"AABA"``.
 
-    ``ending`` is ``"tonic"``, ``"turnaround"`` or ``"free"``.
+    ``ending`` is ``"tonic"``, ``"turnaround"`` or ``"free"``, and ``style`` is ``"swing"``, ``"bossa"``, ``"ballad"``
+    or ``"waltz"``.
     """
     parsed_metre = Metre.parse(metre) if metre else None
-    return sampling.sample(_model(model), n, bars, _key(key), parsed_metre, form, ending, temperature, seed)
+    return sampling.sample(_model(model), n, bars, _key(key), parsed_metre, form, ending, temperature, seed, style)
 
 
 def fill(
@@ -74,15 +83,17 @@ def fill(
     temperature: float = 1.0,
     seed: int | None = None,
 ) -> list[LeadSheet]:
-    """Return n exact samples of a chart with its gaps filled: ``?``, ``D?``, ``?m7`` or ``{Dm7,F6}``."""
-    return filling.fill(_slotted(chart, model, key, True, temperature), n, seed)
+    """Return n exact samples of a chart with its gaps filled: ``?``, ``D?``, ``?m7``, ``?/B`` or ``{Dm7,F6}``."""
+    slotted = _slotted(chart, model, key, True, temperature)
+    return filling.fill(slotted, n, seed, _melody(slotted))
 
 
 def likeliest(
     chart: Chart, model: Model = "jazz", top: int = 5, *, key: KeyName = None, temperature: float = 1.0
 ) -> list[filling.Choices]:
     """Return the most probable chords for each open slot of a chart, with their exact probabilities."""
-    return filling.likeliest(_slotted(chart, model, key, True, temperature), top)
+    slotted = _slotted(chart, model, key, True, temperature)
+    return filling.likeliest(slotted, top, _melody(slotted))
 
 
 def score(chart: Chart, model: Model = "jazz", *, key: KeyName = None) -> scoring.Scored:
@@ -94,7 +105,8 @@ def substitutes(
     chart: Chart, model: Model = "jazz", top: int = 5, *, bar: int | None = None, key: KeyName = None
 ) -> list[reharmonising.Substitutes]:
     """Return ranked replacements for each chord of a chart, or of one bar."""
-    return reharmonising.substitutes(_slotted(chart, model, key), top, bar)
+    slotted = _slotted(chart, model, key)
+    return reharmonising.substitutes(slotted, top, bar, _melody(slotted))
 
 
 def reharmonize(
@@ -107,12 +119,13 @@ def reharmonize(
     seed: int | None = None,
 ) -> list[LeadSheet]:
     """Return n versions of a chart in which about this share of the slots has another chord."""
-    return reharmonising.reharmonise(_slotted(chart, model, key), amount, n, seed)
+    slotted = _slotted(chart, model, key)
+    return reharmonising.reharmonise(slotted, amount, n, seed, _melody(slotted))
 
 
 def harmonize(
     melody: str | Path | LeadSheet,
-    model: Model = "jazz",
+    model: Model | Mapping[str, Model] | None = None,
     n: int | None = None,
     *,
     key: KeyName = None,
@@ -121,13 +134,16 @@ def harmonize(
 ) -> list[LeadSheet]:
     """Return a melody with its most probable chords or, given n or a seed, with exact samples.
 
-    The chords that it has already are kept, unless they are to be replaced.
+    The chords that it has already are kept, unless they are to be replaced. With no model, the shipped style that
+    suits the melody is used; of several models by name, likewise.
     """
     if n is None and seed is not None:
         n = 1
-    return harmonising.harmonise(
-        _model(model), checkpoint.opened("melody"), read_melody(melody), _key(key), n, seed, replace
-    )
+    if model is None:
+        model = {style: style for style in harmonising.DEFAULT_STYLES}
+    named = model if isinstance(model, Mapping) else {"the model": model}
+    models = {name: _model(each) for name, each in named.items()}
+    return harmonising.harmonise(models, checkpoint.opened("melody"), read_melody(melody), _key(key), n, seed, replace)
 
 
 def show(chart: Chart) -> Any:

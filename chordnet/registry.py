@@ -17,6 +17,7 @@ _BUILT_IN = {
     "hmm": "models.hmm:Hmm",
     "tree": "models.metrical_tree:MetricalTree",
     "key_sharing": "models.key_sharing:KeySharingHmm",
+    "tunes": "models.tunes:TuneModel",
     "four_parts": "models.four_parts:FourParts",
     "transformer": "models.transformer:Transformer",
     "melody": "models.melody:MelodyEncoder",

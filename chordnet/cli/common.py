@@ -8,9 +8,11 @@ from typing import Any
 
 from chordnet.cli import say
 from chordnet.errors import ChordnetError
+from chordnet.synthesis import STYLES
 
 CHART_HELP = 'a file, or text such as "Dm7 G7 | Cmaj7"'
 OUTPUT_HELP = "write .pdf, .png, .musicxml, .abc, .cho, .txt, .html (iReal Pro), .mid, .wav and more; may be repeated"
+STYLE_HELP = "how MIDI and WAV are played (default: as the chart's style, metre and chords suggest)"
 
 
 def device_option(parser: argparse.ArgumentParser) -> None:
@@ -21,17 +23,17 @@ def device_option(parser: argparse.ArgumentParser) -> None:
 def model_options(
     parser: argparse.ArgumentParser, key: str = "the key, like Bb or F#m (default: as written, or inferred)"
 ) -> None:
-    parser.add_argument("--model", default="jazz", help="jazz (default), pop, chorale, or a checkpoint")
+    parser.add_argument("--model", default="jazz", help="jazz (default), pop, folk, chorale, or a checkpoint")
     device_option(parser)
     parser.add_argument("--key", help=key)
 
 
-def output_options(parser: argparse.ArgumentParser, required: bool = False) -> None:
+def output_options(parser: argparse.ArgumentParser, required: bool = False, style: str = STYLE_HELP) -> None:
     parser.add_argument(
         "-o", "--output", action="append", default=[], required=required, metavar="FILE", help=OUTPUT_HELP
     )
     parser.add_argument("--tempo", type=float, help="quarter notes a minute (default: as written, or 120)")
-    parser.add_argument("--style", choices=["comping", "block"], help="how MIDI and WAV are played (default: comping)")
+    parser.add_argument("--style", choices=STYLES, help=style)
     numbering = parser.add_mutually_exclusive_group()
     numbering.add_argument("--numerals", dest="numbering", action="store_const", const="roman", help="Roman numerals")
     numbering.add_argument(
@@ -47,10 +49,10 @@ def tune_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--tune", metavar="TITLE", help="of a file's several tunes, the one with this title or number")
 
 
-def drawing_options(parser: argparse.ArgumentParser, n: int | None = 1) -> None:
+def drawing_options(parser: argparse.ArgumentParser, n: int | None = 1, style: str = STYLE_HELP) -> None:
     parser.add_argument("-n", type=int, default=n, help="how many samples")
     parser.add_argument("--seed", type=int, help="the same seed gives the same samples")
-    output_options(parser)
+    output_options(parser, style=style)
 
 
 def load(options: argparse.Namespace) -> Any:

@@ -1,4 +1,4 @@
-"""Fill the gaps in a chart: ? is any chord, D? any on D, ?m7 any minor seventh, {Dm7,F6} one of a list."""
+"""Fill the gaps in a chart: ? is any chord, D? any on D, ?m7 any m7, ?/B any over B, {Dm7,F6} one of a list."""
 
 import argparse
 

@@ -8,14 +8,19 @@ from chordnet.cli import common
 def declare(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("melody", help="a MIDI, MusicXML or ABC file")
     common.tune_option(parser)
-    common.model_options(parser)
+    parser.add_argument("--model", help="jazz, folk, pop, chorale, or a checkpoint (default: the style that suits it)")
+    common.device_option(parser)
+    parser.add_argument("--key", help="the key, like Bb or F#m (default: as written, or inferred)")
     parser.add_argument("--replace", action="store_true", help="drop the chords that the file has")
     common.drawing_options(parser, n=None)
 
 
 def run(options: argparse.Namespace) -> None:
-    from chordnet import api
+    from chordnet import api, checkpoint
+    from chordnet.composing.harmonising import DEFAULT_STYLES
 
     melody = api.read_melody(options.melody, options.tune)
+    names = [options.model] if options.model else DEFAULT_STYLES
+    models = {name: checkpoint.load(name, options.device) for name in names}
     asked = {"key": options.key, "seed": options.seed, "replace": options.replace}
-    common.emit(options, api.harmonize(melody, common.load(options), options.n, **asked), options.melody)
+    common.emit(options, api.harmonize(melody, models, options.n, **asked), options.melody)

@@ -1,18 +1,22 @@
 """Chords under a melody, whose notes are evidence for the chord of each slot."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import groupby, pairwise
 
-import numpy as np
 import torch
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
+from chordnet.composing.listening import for_model
 from chordnet.composing.slots import Slotted, check_bars, check_draws, composing, generator_for, sounding, written
 from chordnet.errors import remark
 from chordnet.inference.precision import to_device
-from chordnet.models.melody import MelodyEncoder, features, heard_metre, slot_notes, wants_triads
-from chordnet.models.protocol import ProgressionModel, exact
+from chordnet.models.melody import MelodyEncoder, roots_of
+from chordnet.models.melody_features import hear
+from chordnet.models.melody_keys import as_written, stated_key
+from chordnet.models.melody_network import KINDS, STYLES, Opinion
+from chordnet.models.protocol import ExactModel, ProgressionModel, exact
 from chordnet.theory.chord import QUALITIES, Chord
 from chordnet.theory.gap import Gap
 from chordnet.theory.key import Key
@@ -22,30 +26,14 @@ from chordnet.theory.notating import score_of
 from chordnet.theory.notes import Score
 from chordnet.theory.pitch import pitch_class
 from chordnet.theory.playing import completes
-from chordnet.theory.progression import Metre
 from chordnet.theory.spelling import by_region
+from chordnet.theory.styles import slots_in
 
-# How often a melody rests on a note, beside a chord tone: one a tone above a chord tone is a usable tension.
-_TENSION = 0.15
-_SEVENTH = 0.2
-_CLASH = 0.03
-_STRENGTH = 1.2  # The independent notes that a slot's worth of melody counts as.
-# These were chosen on the validation melodies. Untempered, a model would rather stay on a chord than follow a tune.
-_TEMPERATURE = 2.5
-_ENCODER_WEIGHT = 0.5
-_DISCOUNT = 0.3
-
-
-def _note_log_probs(chord: Chord) -> list[float]:
-    def weight(note: int) -> float:
-        if note in chord.pitch_classes:
-            return _SEVENTH if (note - pitch_class(chord.root)) % 12 > 9 else 1.0
-        if (note - 2) % 12 in chord.pitch_classes and (note - 1) % 12 not in chord.pitch_classes:
-            return _TENSION
-        return _CLASH
-
-    weights = np.array([weight(note) for note in range(12)])
-    return np.log(weights / weights.sum()).tolist()
+DEFAULT_STYLES = ("jazz", "folk", "pop")
+STALL_BARS = 8  # No root is chosen for so long.
+_REQUEST = "harmonise a melody"
+_TRIADS = {"maj7": "maj", "maj6": "maj", "min7": "min", "min6": "min"}
+_ODDS_FOR_A_TRIAD = 3  # Lead sheets leave out many a seventh that a player adds.
 
 
 def with_gaps(sheet: LeadSheet, keeps_chords: bool = True) -> LeadSheet:
@@ -63,50 +51,111 @@ def with_gaps(sheet: LeadSheet, keeps_chords: bool = True) -> LeadSheet:
     return replace(sheet, measures=tuple(measures))
 
 
-def _note_evidence(model: ProgressionModel, chroma: Tensor, key: Key) -> Float[Tensor, "slot chord"]:
-    """Return how likely each chord makes a slot's notes. Unlike the encoder's weights, these compare across keys."""
-    table = torch.tensor([_note_log_probs(chord) for chord in model.vocabulary])
-    return to_device(_STRENGTH * chroma.roll(-pitch_class(key.tonic), 1) @ table.T, model.device) + sounding(model)
+def _check_key(key: Key, melody: Score) -> None:
+    """A bare signature allows any of its modes, whereas a file that names its mode allows only that key."""
+    if not melody.key:
+        return
+    is_same = key.minor == melody.key.minor and (key.tonic - melody.key.tonic) % 12 == 0
+    shares_signature = (key.signature - melody.key.signature) % 12 == 0
+    if not is_same and (stated_key(melody) or not shares_signature):
+        remark(f"the melody is written in {melody.key.name}, and is not transposed by giving the key as {key.name}")
 
 
-def _likeliest(model: ProgressionModel, posterior: Float[Tensor, "slot chord"]) -> Int[Tensor, "slot"]:
-    """Choose the root and the third first, as their probability is spread over several chords."""
-    numbers = [2 * pitch_class(chord.root) + (3 in chord.intervals) for chord in model.vocabulary]
-    triads = to_device(torch.tensor(numbers), model.device)
-    best = posterior.new_zeros(len(posterior), 24).index_add_(1, triads, posterior).argmax(1, keepdim=True)
-    return (posterior * (triads == best)).argmax(1)
+def _heard_key(opinion: Opinion) -> Key:
+    tonic, minor = divmod(int(opinion.keys.argmax()), 2)
+    return Key.of(tonic, bool(minor))
 
 
-def melody_key(model: ProgressionModel, melody: Score, chroma: Tensor, metre: Metre) -> Key:
-    """Return the key in which the model best explains the melody, and it comes to rest.
+def _is_open(slotted: Slotted) -> list[bool]:
+    return [owner in slotted.sheet.gaps for owner in slotted.owners]
 
-    A file that names a mode is believed. A signature narrows the choice to two keys, unless it is the empty
-    one that programs write by default.
+
+def _weights(slotted: Slotted, evidence: Float[Tensor, "slot root family"]) -> Float[Tensor, "1 slot chord"]:
+    """Weigh the open slots by the melody, and hold the others to the chords that they have."""
+    kept = [None if is_open or not chord else chord for is_open, chord in zip(_is_open(slotted), slotted.slots)]
+    return for_model(evidence, slotted) + sounding(slotted.model) + slotted.model.weights([kept])
+
+
+def _plain_chain(slotted: Slotted) -> ExactModel:
+    """The evidence was learnt through this view. One that expects repeats would count a phrase at each return."""
+    return exact(slotted.model.through_composed(), _REQUEST)
+
+
+def _suited_style(styles: Mapping[str, Slotted], opinion: Opinion) -> str:
+    scores = {}
+    for name, slotted in styles.items():
+        scores[name] = float(opinion.styles[STYLES.index(name)]) if name in STYLES else -100
+    return max(scores, key=lambda name: scores[name])
+
+
+def _root_probabilities(slotted: Slotted, weights: Tensor, opinion: Opinion) -> Float[Tensor, "slot root"]:
+    """Average the chain's marginals with the encoder's own guess, as the two err in different places."""
+    roots = roots_of(slotted.model.vocabulary)
+    marginals = _plain_chain(slotted).marginals(weights)[0].float().cpu()
+    by_chain = torch.zeros(len(marginals), 12).index_add(1, roots, marginals)
+    by_encoder = opinion.chords.exp().sum(-1).roll(-pitch_class(slotted.key.tonic), 1)
+    is_known = roots[slotted.model.sounding.cpu() > 0].bincount(minlength=12) > 0
+    return (by_chain + by_encoder) / 2 * is_known
+
+
+def _first_stall(roots: Sequence[int], is_free: Sequence[bool], slots: int) -> list[int]:
+    """Return the free slots of the first run of so many on one root that has any."""
+    for _, places in groupby(range(len(roots)), lambda slot: roots[slot]):
+        run = list(places)
+        free = [slot for slot in run if is_free[slot]]
+        if len(run) >= slots and free:
+            return free
+    return []
+
+
+def likeliest_roots(
+    probabilities: Float[Tensor, "slot root"], originals: Int[Tensor, "slot"], is_open: Bool[Tensor, "slot"], stall: int
+) -> Int[Tensor, "slot"]:
+    """Choose each slot's most probable root, over all its playings, which share an original.
+
+    Where that stays on one root for ``stall`` slots, the open slot that loses least takes its second choice.
     """
-    if melody.key and (melody.key.minor or melody.key.mode):
-        return melody.key
-    keys = [Key.of(tonic, minor) for minor in (False, True) for tonic in range(12)]
-    if melody.key and melody.key.signature:
-        keys = [Key(melody.key.signature), Key(melody.key.signature + 3, True)]
-    scores = []
-    for minor in (False, True):
-        view = exact(model.conditioned(minor, metre), "harmonise a melody")
-        weights = torch.stack([_note_evidence(view, chroma[-64:], key) for key in keys if key.minor == minor])
-        scores += view.log_evidence(weights).tolist()
-    last_pitch = max(melody.notes, key=lambda note: (note.end, note.pitch)).pitch
-    rests_on_tonic = [pitch_class(key.tonic) == last_pitch % 12 for key in keys]
-    fits = [score + 3 * rests - 1.5 * key.minor for key, score, rests in zip(keys, scores, rests_on_tonic)]
-    return keys[int(np.argmax(fits))]
+    pooled = torch.zeros_like(probabilities).index_add(0, originals, probabilities)[originals]
+    best_two, choices = pooled.topk(2)
+    losses = (best_two[:, 0] - best_two[:, 1]).tolist()
+    roots = choices[:, 0].clone()
+    is_free = is_open & (best_two[:, 1] > 0)
+    while stalled := _first_stall(roots.tolist(), is_free.tolist(), stall):
+        playings = originals == originals[min(stalled, key=lambda slot: losses[slot])]
+        roots[playings] = choices[playings, 1]
+        is_free &= ~playings
+    return roots
 
 
-def _as_triad(chord: Chord) -> Chord:
-    triad = {"maj7": "maj", "maj6": "maj", "min7": "min", "min6": "min"}.get(chord.family)
-    return replace(chord, degrees=QUALITIES[triad]) if triad and not chord.notes else chord
+def _likeliest(slotted: Slotted, weights: Tensor, opinion: Opinion) -> Int[Tensor, "1 slot"]:
+    """Choose the roots first and then the thirds, as their probability is spread over several chords."""
+    vocabulary = slotted.model.vocabulary
+    is_open = torch.tensor(_is_open(slotted))
+    originals = torch.tensor([slot if first < 0 else first for slot, first in enumerate(slotted.written_originals)])
+    kept_roots = torch.nn.functional.one_hot(roots_of(slotted.slots), 12)
+    probabilities = _root_probabilities(slotted, weights, opinion).where(is_open[:, None], kept_roots)
+    roots = likeliest_roots(probabilities, originals, is_open, STALL_BARS * slotted.per_bar)
+
+    is_allowed = (roots_of(vocabulary) == roots[:, None]) | ~is_open[:, None]
+    on_roots = weights + to_device(is_allowed.log(), weights.device)
+    posterior = _plain_chain(slotted).marginals(on_roots)[0].float().cpu()
+    is_minor = torch.tensor([3 in chord.intervals for chord in vocabulary])
+    wants_minor = posterior[:, is_minor].sum(1, keepdim=True) > 0.5
+    return (posterior * (is_minor == wants_minor)).argmax(1)[None]
 
 
-def _check_key(key: Key, sheet: LeadSheet) -> None:
-    if sheet.key and (key.signature - sheet.key.signature) % 12:
-        remark(f"the melody is written in {sheet.key}, and is not transposed by giving the key as {key}")
+def _plain_where_wanted(row: Sequence[Chord], kinds: Float[Tensor, "slot root kind"]) -> list[Chord]:
+    """Drop the seventh or sixth of a major or minor chord, unless the melody is of a kind to have it there."""
+    chords: list[Chord] = []
+    for chord, run in groupby(row):
+        slots = len(list(run))
+        if chord.family in _TRIADS and not chord.notes:
+            triad = _TRIADS[chord.family]
+            by_kind = kinds[len(chords) : len(chords) + slots, pitch_class(chord.root)].sum(0)
+            if by_kind[KINDS.index(triad)] > _ODDS_FOR_A_TRIAD * by_kind[KINDS.index(chord.family)]:
+                chord = replace(chord, degrees=QUALITIES[triad])
+        chords += [chord] * slots
+    return chords
 
 
 def _without_restatements(sheet: LeadSheet, original: LeadSheet) -> LeadSheet:
@@ -121,9 +170,20 @@ def _without_restatements(sheet: LeadSheet, original: LeadSheet) -> LeadSheet:
     return replace(sheet, measures=tuple(measures))
 
 
+def _versions(slotted: Slotted, drawn: Int[Tensor, "row slot"], opinion: Opinion) -> list[LeadSheet]:
+    """There are no colours, as they know nothing of the melody and might clash with it."""
+    kinds = opinion.chords.exp()
+    is_open = _is_open(slotted)
+    versions = []
+    for row in written(slotted.model, drawn, slotted.key, None):
+        chords = _plain_where_wanted(by_region(row, slotted.key), kinds)
+        versions.append(slotted.rewritten([chord if is_gap else None for chord, is_gap in zip(chords, is_open)]))
+    return versions
+
+
 @composing()
 def harmonise(
-    model: ProgressionModel,
+    models: Mapping[str, ProgressionModel],
     encoder: MelodyEncoder,
     sheet: LeadSheet,
     key: Key | None = None,
@@ -131,32 +191,36 @@ def harmonise(
     seed: int | None = None,
     replaces_chords: bool = False,
 ) -> list[LeadSheet]:
-    """Return n exact samples given the melody or, if n is None, the most probable chord for each open slot."""
+    """Return n exact samples given the melody or, if n is None, the most probable chord for each open slot.
+
+    Of several models, the one that suits the melody is used.
+    """
     melody = score_of(sheet).melody()
     chart = with_gaps(sheet, not replaces_chords)
     if not chart.gaps:
         remark("every bar has its chords already, and they were kept; --replace gives new ones")
     check_bars(len(chart.bars))
-    metre = heard_metre(chart.metre) if model.metre.slots == 2 else chart.metre
-    notes = slot_notes(melody, chart.outline, model.for_metre(metre).slots_per_bar)
-    chroma = notes[:, 0] + 0.3 * notes[:, 1]  # A slot's first note counts for more.
     if key:
-        _check_key(key, sheet)
-    slotted = Slotted(model.tempered(_TEMPERATURE), chart, key or melody_key(model, melody, chroma, metre), metre)
-    view = exact(slotted.model, "harmonise a melody")
-    is_open = [owner in chart.gaps for owner in slotted.owners]
-    kept = [None if gap or not chord else chord for gap, chord in zip(is_open, slotted.slots)]
-    heard = encoder(features(melody, slotted.chart, slotted.per_bar)[None])[0]
-    evidence = to_device(encoder.evidence(heard, view.vocabulary, _DISCOUNT), view.device)
-    weights = _ENCODER_WEIGHT * evidence + _note_evidence(view, chroma, slotted.key) + view.weights([kept])
+        _check_key(key, melody)
+    stated = key or stated_key(melody)
+    per_bar = slots_in(chart.metre)
+    opinion = encoder(hear(melody, chart.outline, per_bar, stated))
+    tonality = stated or _heard_key(opinion)
+
+    styles = {name: Slotted(model.tempered(encoder.temperature), chart, tonality) for name, model in models.items()}
+    style = _suited_style(styles, opinion)
+    if len(styles) > 1:
+        remark(f"harmonised as {style}, which suits the melody best; --model chooses another style")
+    slotted = styles[style]
+    if slotted.per_bar != per_bar:
+        opinion = encoder(hear(melody, chart.outline, slotted.per_bar, stated))
+
+    weights = _weights(slotted, opinion.evidence)
     if n is None:
-        drawn = _likeliest(view, view.marginals(weights)[0])[None]
+        drawn = _likeliest(slotted, weights, opinion)
     else:
-        check_draws(n, len(heard))
-        drawn = view.draw(weights, n, generator_for(seed))[0]
-    # No colours, as they know nothing of the melody and might clash with it.
-    rows = [by_region(row, slotted.key) for row in written(view, drawn, slotted.key, None)]
-    if wants_triads(heard):
-        rows = [list(map(_as_triad, row)) for row in rows]
-    versions = [slotted.rewritten([chord if gap else None for chord, gap in zip(row, is_open)]) for row in rows]
-    return [_without_restatements(version, sheet) for version in versions]
+        check_draws(n, len(slotted.slots))
+        drawn = exact(slotted.model, _REQUEST).draw(weights, n, generator_for(seed))[0]
+    written_key = stated or as_written(tonality, melody)
+    versions = _versions(slotted, drawn, opinion)
+    return [replace(_without_restatements(version, sheet), key=written_key) for version in versions]

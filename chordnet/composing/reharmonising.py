@@ -1,4 +1,4 @@
-"""Other chords for those in a chart: ones that sound like them (Equation 3), and that fit the context."""
+"""Other chords for those in a chart: the ones that an arranger would think of, by how well they fit their place."""
 
 import math
 from itertools import groupby
@@ -8,34 +8,33 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from chordnet.composing.slots import (
-    CONTEXT,
-    Slotted,
-    Span,
-    check_draws,
-    composing,
-    generator_for,
-    sounding,
-    vocabulary_in,
-    written,
-)
+from chordnet.composing.detailing import Detailer
+from chordnet.composing.filling import Melody
+from chordnet.composing.slots import Slotted, Span, check_draws, composing, generator_for, sounding, vocabulary_in
 from chordnet.errors import ChordnetError
 from chordnet.inference.precision import to_device
-from chordnet.models.protocol import ExactModel, exact
+from chordnet.models.details.events import NO_FAMILY, entrances, family_number
+from chordnet.models.protocol import CONTEXT, ExactModel, Outline, exact
 from chordnet.theory.chord import Chord
 from chordnet.theory.lead_sheet import LeadSheet
+from chordnet.theory.substitutions import Substitution, substitutions
 
 # The λ of the paper's Table 2. A model's own λ is tuned for smoothing, and is too strict to suggest anything.
 LIKENESS = 1.3
+_UNNAMED = -3.0  # The log-weight of a chord of no named kind, before its likeness.
+_SIMILAR = "similar sound"
+# Arrangers want what charts seldom have, so a probability in context counts only to this power.
+_CONTEXT_POWER = 0.3
 
 
 class Substitute(NamedTuple):
-    """``context`` is the chord's probability there given the rest, and ``share`` that weighed by likeness."""
+    """``context`` is the chord's probability among its neighbours, and ``share`` is what the list is ranked by."""
 
     chord: Chord
     share: float
     context: float
     distance: float
+    kind: str
 
 
 class Substitutes(NamedTuple):
@@ -44,87 +43,177 @@ class Substitutes(NamedTuple):
     ranked: list[Substitute]
 
 
-def _alternatives(slotted: Slotted) -> tuple[Float[Tensor, "slot chord"], Float[Tensor, "slot chord"]]:
-    """Return distances from each slot's chord, and log-weights on the chords that are really other than it."""
-    model = slotted.model
-    distinct = list(dict.fromkeys(slotted.slots))
-    distances = model.distances(distinct).T
-    families = [chord.simplified().sound for chord in model.vocabulary]
-    written_families = [chord.simplified().sound for chord in distinct]
-    same = torch.tensor([[family == other for other in families] for family in written_families])
-    alternatives = (sounding(model) - LIKENESS * distances).masked_fill(to_device(same, model.device), -math.inf)
-    rows = to_device(torch.tensor([distinct.index(chord) for chord in slotted.slots]), model.device)
-    return distances[rows], alternatives[rows]
+class _Alternatives:
+    """What may stand for each of a chart's chords, by the entries of the model's vocabulary."""
+
+    def __init__(self, slotted: Slotted) -> None:
+        self.slotted = slotted
+        self.model = slotted.model
+        self.originals = self.model.originals(slotted.slots)
+        self.chords = [held.chord for held in slotted.chords]
+        distinct = list(dict.fromkeys(self.chords))
+        distances = self.model.distances([chord.transposed(-slotted.key.tonic) for chord in distinct]).T.cpu()
+        self.distances = dict(zip(distinct, distances))
+        self.families = [chord.simplified().sound for chord in self.model.vocabulary]
+        self.names = vocabulary_in(self.model, slotted.key)
+        if self.model.details:
+            self.detailer = Detailer(self.model.details, slotted.key.minor, slotted.chart.metre, slotted.per_bar, slotted.chart)
+            plain = [self.detailer.named((family, NO_FAMILY))[0][0] for family in range(NO_FAMILY)]
+            self.names[:NO_FAMILY] = [slotted.key.spell(chord.transposed(slotted.key.tonic)) for chord in plain]
+        self._sounding = sounding(self.model).cpu()
+        self._parallels: dict[int, list[int]] = {}
+        for slot, original in enumerate(self.originals):
+            if original >= 0:
+                self._parallels.setdefault(slotted.owners[slot], []).append(slotted.owners[original])
+                self._parallels.setdefault(slotted.owners[original], []).append(slotted.owners[slot])
+
+    def _neighbour(self, index: int, step: int) -> Chord | None:
+        family = self.chords[index].simplified().sound
+        others = (self.chords[other] for other in range(index, len(self.chords) if step > 0 else -1, step))
+        return next((chord for chord in others if chord.simplified().sound != family), None) or None
+
+    def _named(self, index: int) -> dict[int, Substitution]:
+        """To an arranger's usual choices, add what the tune itself has there another time round."""
+        listed = substitutions(self.chords[index], self._neighbour(index, -1), self._neighbour(index, 1), self.slotted.key)
+        for other in self._parallels.get(index, []):
+            listed.append(Substitution(self.chords[other], f"as in bar {self.slotted.bar_of[other]}", 1.0))
+        named: dict[int, Substitution] = {}
+        for substitution in listed:
+            for entry in self.model.vocabulary.matches(substitution.chord.transposed(-self.slotted.key.tonic)):
+                earlier = named.get(entry, substitution)
+                named[entry] = earlier._replace(weight=max(earlier.weight, substitution.weight))
+        return named
+
+    def of(self, index: int) -> tuple[Float[Tensor, "chord"], dict[int, Substitution]]:
+        """Return log-weights on the chords that are really other than this one, and those that have a name."""
+        chord = self.chords[index]
+        named = self._named(index)
+        weights = _UNNAMED - LIKENESS * self.distances[chord]
+        weights[list(named)] = torch.tensor([substitution.weight for substitution in named.values()]).to(weights).log()
+        own_family = chord.transposed(-self.slotted.key.tonic).simplified().sound
+        is_same = torch.tensor([family == own_family for family in self.families])
+        return (weights + self._sounding).masked_fill(is_same, -math.inf), named
 
 
-def _contexts(model: ExactModel, slotted: Slotted, spans: list[Span]) -> Float[Tensor, "span chord"]:
+def _contexts(model: ExactModel, slotted: Slotted, spans: list[Span]) -> dict[int, Float[Tensor, "chord"]]:
     """Return each chord's probability in each span, given the chart around it."""
     weights = model.weights([slotted.slots])[0]
     contexts = []
-    for first, neighbours in groupby(spans, lambda span: slotted.context_start(span.start)):
+    for first, neighbours in groupby(spans, lambda span: model.context_start(span.start)):
         starts, stops = torch.tensor([span[1:] for span in neighbours]).T[..., None]
         window = weights[first : int(stops[-1]) + CONTEXT]
         slots = first + torch.arange(len(window))
         hidden = to_device((starts <= slots) & (slots < stops), model.device)[..., None]
         posterior = model.marginals(window.masked_fill(hidden, 0))
-        contexts.append((posterior * hidden).sum(1) / hidden.sum(1))
-    return torch.cat(contexts)
+        contexts += ((posterior * hidden).sum(1) / hidden.sum(1)).cpu()
+    return {span.chord: context for span, context in zip(spans, contexts)}
+
+
+def _passing_contexts(slotted: Slotted, detailer: Detailer) -> dict[int, Float[Tensor, "chord"]]:
+    families = [*map(family_number, slotted.slots), NO_FAMILY]
+    return {
+        index: torch.from_numpy(detailer.passing([families[entrance.slot]], [families[entrance.slot + 1]])[0])
+        for index, entrance in enumerate(entrances(slotted.chart, slotted.per_bar))
+        if not entrance.has_slot
+    }
+
+
+def _ranked(alternatives: _Alternatives, index: int, context: Tensor, heard: Tensor | float, top: int) -> list[Substitute]:
+    """Of a chord's voicings, only the best is listed."""
+    weights, named = alternatives.of(index)
+    shares = (weights + _CONTEXT_POWER * context.clamp_min(1e-30).log() + heard).softmax(0)
+    distances = alternatives.distances[alternatives.chords[index]]
+    by_symbol: dict[str, Substitute] = {}
+    for entry in shares.argsort(descending=True)[: int(shares.count_nonzero())].tolist():
+        chord, kind, _ = named.get(entry) or (alternatives.names[entry], _SIMILAR, 0)
+        figures = (float(values[entry]) for values in (shares, context, distances))
+        by_symbol.setdefault(str(chord), Substitute(chord, *figures, kind))  # type: ignore[call-arg, arg-type]
+        if len(by_symbol) == top:
+            break
+    return list(by_symbol.values())
 
 
 @composing()
-def substitutes(slotted: Slotted, top: int = 5, bar: int | None = None) -> list[Substitutes]:
+def substitutes(slotted: Slotted, top: int = 5, bar: int | None = None, melody: Melody = None) -> list[Substitutes]:
     """Rank replacements for every chord, or for those of one bar."""
     if top < 1 or (bar is not None and not 1 <= bar <= len(slotted.chart.bars)):
         raise ChordnetError(f"ask for one or more chords, in a bar from 1 to {len(slotted.chart.bars)}")
-    model = exact(slotted.model, "rank substitutes")
-    spans = [span for span in slotted.spans if slotted.slots[span.start] and bar in (None, slotted.bar_of[span.chord])]
-    if not spans:
-        return []
-    starts = to_device(torch.tensor([span.start for span in spans]), model.device)
-    distances, alternatives = (table[starts] for table in _alternatives(slotted))
+    model = exact(slotted.model.through_composed(), "rank substitutes")
+    alternatives = _Alternatives(slotted)
+    asked = {index for index, chord in enumerate(alternatives.chords) if chord and bar in (None, slotted.bar_of[index])}
+    spans = [span for span in slotted.spans if span.chord in asked]
     contexts = _contexts(model, slotted, spans)
-    shares = (contexts.log() + alternatives).softmax(1)
-    figures = torch.stack([shares, contexts, distances], -1).cpu()
-    likeliest = figures[..., 0].argsort(descending=True)[:, : 20 * top]
-    figures = figures.take_along_dim(likeliest[..., None], 1)
+    if model.details:
+        contexts |= _passing_contexts(slotted, alternatives.detailer)
+    heard = {} if melody is None else {index: melody[start:stop].mean(0).cpu() for index, start, stop in spans}
+    return [
+        Substitutes(slotted.bar_of[n], alternatives.chords[n], _ranked(alternatives, n, contexts[n], heard.get(n, 0.0), top))
+        for n in sorted(asked & set(contexts))
+    ]
 
-    named = vocabulary_in(model, slotted.key)
-    symbols = [str(chord) for chord in named]
-    results = []
-    for (owner, _, _), indices, rows in zip(spans, likeliest.tolist(), figures.tolist()):
-        by_symbol: dict[str, Substitute] = {}  # Of a chord's voicings, only the best is listed.
-        for index, row in zip(indices, rows):
-            by_symbol.setdefault(symbols[index], Substitute(named[index], *row))
-        ranked = [substitute for substitute in by_symbol.values() if substitute.share > 0][:top]
-        results.append(Substitutes(slotted.bar_of[owner], slotted.chords[owner].chord, ranked))
-    return results
+
+def _ties(slotted: Slotted, originals: list[int]) -> list[int]:
+    """Tie each slot to its original where they have one chord, so that a section's repeats change alike."""
+    if not slotted.model.knows_form:
+        return originals
+    repeated = zip(slotted.slots, slotted.written_originals, originals)
+    return [written if written >= 0 else heard if slotted.slots[heard] == chord else -1 for chord, written, heard in repeated]
+
+
+def _with_changes(model: ExactModel, weights: Tensor, is_change: Tensor, counts: Tensor, wanted: float) -> Tensor:
+    """Return the weights with a reward for changing. The expected changes rise with it, so bisect."""
+    reward = weights.new_full((), 15.0)
+    step = 15.0
+    for _ in range(11):
+        rewarded = (weights + reward * is_change)[None]
+        too_few = (model.marginals(rewarded)[0] * is_change).sum(1) @ counts < wanted
+        reward = torch.where(too_few, reward + step, reward - step)
+        step /= 2
+    return rewarded
 
 
 @composing()
-def reharmonise(slotted: Slotted, amount: float, n: int = 1, seed: int | None = None) -> list[LeadSheet]:
+def reharmonise(
+    slotted: Slotted, amount: float, n: int = 1, seed: int | None = None, melody: Melody = None
+) -> list[LeadSheet]:
     """Return charts in which, on average, this share of the slots has changed. The last chord stays."""
     if not 0 <= amount <= 1:
         raise ChordnetError(f"the amount must be between 0 and 1, not {amount}")
     check_draws(n, len(slotted.slots))
-    model = exact(slotted.model, "reharmonise")
+    exact(slotted.model, "reharmonise")
     generator = generator_for(seed)
-    last_chord = slotted.owners[-1]
-    free = torch.tensor([bool(chord) and owner != last_chord for chord, owner in zip(slotted.slots, slotted.owners)])
-    if not amount or not free.any():
+    free = [bool(chord) and owner != slotted.owners[-1] for chord, owner in zip(slotted.slots, slotted.owners)]
+    if not amount or not any(free):
         return [slotted.rewritten([])] * n
-    wanted_changes = amount * free.sum().item()
-    original = model.weights([slotted.slots])[0]
-    alternatives = _alternatives(slotted)[1].masked_fill(~to_device(free, model.device)[:, None], -math.inf)
-    other = alternatives.isfinite()
-    # The expected change rises with the reward for changing, so bisect on that.
-    reward = original.new_full((), 15.0)
-    step = 15.0
-    for _ in range(11):
-        weights = torch.where(other, alternatives + reward, original)[None]
-        too_few = (model.marginals(weights)[0] * other).sum() < wanted_changes
-        reward = torch.where(too_few, reward + step, reward - step)
-        step /= 2
-    drawn = model.draw(weights, n, generator)[0]
-    changed = other.T.gather(0, drawn).tolist()
-    rows = written(model, drawn, slotted.key, generator)
-    return [slotted.rewritten([chord if new else None for chord, new in zip(*pair)]) for pair in zip(rows, changed)]
+
+    alternatives = _Alternatives(slotted)
+    ties = _ties(slotted, alternatives.originals)
+    first_playing = list(range(len(ties)))
+    for slot, original in enumerate(ties):
+        if original >= 0:
+            first_playing[slot] = first_playing[original]
+            free[first_playing[slot]] &= free[slot]
+    by_chord = {owner: alternatives.of(owner) for owner, is_free in zip(slotted.owners, free) if is_free}
+    model = exact(slotted.model.through_composed().following(Outline(ties=tuple(ties))), "reharmonise")
+    weights = model.weights([slotted.slots])[0]
+    is_change = torch.zeros_like(weights, dtype=torch.bool)
+    for slot, owner in enumerate(slotted.owners):
+        if first_playing[slot] != slot:
+            weights[slot] = 0
+        elif free[slot]:
+            others = to_device(by_chord[owner][0], model.device)
+            is_change[slot] = others.isfinite()
+            weights[slot] = others.where(is_change[slot], weights[slot]) + (0 if melody is None else melody[slot])
+
+    playings = to_device(torch.tensor(first_playing).bincount(minlength=len(ties)), model.device).to(weights)
+    wanted = amount * float(playings @ is_change.any(1).to(weights))
+    drawn = model.draw(_with_changes(model, weights, is_change, playings, wanted), n, generator)[0].tolist()
+    changes = is_change.tolist()
+
+    def replacement(slot: int, entry: int) -> Chord | None:
+        if not changes[first_playing[slot]][entry]:
+            return None
+        named = by_chord[slotted.owners[first_playing[slot]]][1].get(entry)
+        return named.chord if named and not model.vocabulary.voiced else alternatives.names[entry]
+
+    return [slotted.rewritten([replacement(slot, entry) for slot, entry in enumerate(row)]) for row in drawn]

@@ -1,113 +1,124 @@
-"""New progressions: in a key and a metre, with an ending, and in a form."""
+"""New tunes: in a key, a metre and a style, with an ending, and in a form."""
 
 import math
-import re
-from itertools import pairwise
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import torch
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
-from chordnet.composing.slots import check_bars, check_draws, composing, generator_for, sounding, written
+from chordnet.composing import taste
+from chordnet.composing.arranging import bars_of_rows, make_repeats_alike
+from chordnet.composing.blueprints import Blueprint
+from chordnet.composing.charting import Charter, sections_heard
+from chordnet.composing.detailing import Detailer
+from chordnet.composing.slots import check_bars, check_draws, composing, generator_for, sounding
 from chordnet.errors import ChordnetError
 from chordnet.inference.precision import to_device
-from chordnet.models.protocol import ChordWeights, ProgressionModel, exact
+from chordnet.models.details.events import NO_FAMILY
+from chordnet.models.protocol import Outline, Passage, ProgressionModel
 from chordnet.theory.chord import Chord
 from chordnet.theory.key import Key
-from chordnet.theory.pitch import pitch_class
-from chordnet.theory.progression import Metre, Progression
-from chordnet.theory.spelling import by_region
+from chordnet.theory.lead_sheet import LeadSheet
+from chordnet.theory.progression import Metre
 
-ENDINGS = ("tonic", "turnaround", "free")
-_ROWS_AT_ONCE = 128
-_SECTION_BARS = 8
+_FEWEST_TRIES = 48
+_PATIENCE = 200  # Tries for each tune that is kept.
 Drawn = Int[Tensor, "row time"]
+Weights = Float[Tensor, "time chord"]
 
 
-def _is_dominant(chord: Chord) -> bool:
-    return pitch_class(chord.root) == 7 and (chord.family in ("7", "sus4") or chord.intervals == {0, 4, 7})
+class _Feel(NamedTuple):
+    """What a style is called on a chart, how fast it goes, and what the model is told of it."""
+
+    name: str
+    tempo: float | None = None
+    learnt: str = ""
 
 
-def _weights(model: ProgressionModel, slots: int, ending: str) -> Float[Tensor, "time chord"]:
-    weights = sounding(model) + model.phrasing(slots)
-    if ending == "free":
-        return weights
-    if ending == "tonic":
-        home = Key(0, bool(model.minor))
-        fits = [home.is_tonic(chord) and chord.bass == "1" for chord in model.vocabulary]
-        closing_slots = min(2, model.slots_per_bar)
-    else:
-        fits = [_is_dominant(chord) for chord in model.vocabulary]
-        closing_slots = 1
-    if not any(fits):
-        raise ChordnetError(f"bar {slots // model.slots_per_bar}: this model knows no chord to make a {ending} ending")
-    weights[-closing_slots:].masked_fill_(~to_device(torch.tensor(fits), model.device), -math.inf)
+FEELS = {
+    "swing": _Feel("Medium Swing", 140, "swing"),
+    "bossa": _Feel("Bossa Nova", 132, "bossa"),
+    "ballad": _Feel("Ballad", 66, "ballad"),
+    "waltz": _Feel("Waltz", 144),
+}
+_BLUES = _Feel("Medium Blues", learnt="blues")
+_WALTZ_TIME = Metre(3, 4)
+
+
+def _usual_chords(model: ProgressionModel) -> Sequence[Chord]:
+    """Return the vocabulary as it is mostly played, so that pop's G, which is of the family maj7, is a dominant."""
+    if not model.details:
+        return model.vocabulary
+    detailer = Detailer(model.details, bool(model.minor), model.metre, model.slots_per_bar)
+    return [detailer.named((n, NO_FAMILY))[0][0] if c.family == "maj7" else c for n, c in enumerate(model.vocabulary)]
+
+
+def _weights(model: ProgressionModel, blueprint: Blueprint, ending: str) -> Weights:
+    weights = sounding(model) + model.phrasing(blueprint.bars * model.slots_per_bar)
+    by_bar = weights.unflatten(0, (blueprint.bars, -1))
+    chords = _usual_chords(model)
+    for bar, slots, test, purpose in blueprint.demands(bool(model.minor), ending):
+        fits = [bool(chord) and test(chord) for chord in chords]
+        if not any(fits):
+            raise ChordnetError(f"bar {bar + 1}: this model knows no chord to make a {purpose}")
+        by_bar[bar, slots] = by_bar[bar, slots].masked_fill(~to_device(torch.tensor(fits), model.device), -math.inf)
     return weights
 
 
 def _lead_in(model: ProgressionModel, slots: int) -> int:
-    """Models learn from the ends of tunes, so a piece is placed at the end of their period, on a 4-bar line."""
+    """A model that learnt from the ends of tunes has a piece placed at the end of its period, on a 4-bar line."""
     phrase = 4 * model.slots_per_bar
     padded = math.ceil(slots / phrase) * phrase
-    return -padded % model.period
+    return 0 if model.learns_whole_tunes else -padded % model.period
 
 
-def _fixed(model: ProgressionModel, chords: Tensor) -> Tensor:
-    return torch.nn.functional.one_hot(chords, len(model.vocabulary)).float().log()
+def _written_once(spans: Sequence[Passage], slots: int) -> Int[Tensor, "time"]:
+    """Return where each slot is in a row that has each section just once."""
+    if not spans:
+        return torch.arange(slots)
+    materials = list(dict.fromkeys(span.material for span in spans))
+    length = slots // len(spans)
+    return torch.cat([torch.arange(length) + length * materials.index(span.material) for span in spans])
 
 
-def _section(
-    model: ProgressionModel,
-    weights: ChordWeights,
-    lead: int,
-    before: Drawn | None,
-    after: Drawn | None,
-    generator: torch.Generator,
-) -> Drawn:
-    """Draw once for each row of weights, between the chords that are known to be either side."""
-    if before is not None and not lead:
-        lead = model.period
-    count, slots, chords = weights.shape
-    drawn = []
-    for first in range(0, count, _ROWS_AT_ONCE):
-        rows = slice(first, first + _ROWS_AT_ONCE)
-        lead_in = weights.new_zeros(len(weights[rows]), lead, chords)
-        if before is not None:
-            lead_in[:, -1] = _fixed(model, before[rows, -1])
-        parts = [lead_in, weights[rows]]
-        if after is not None:
-            parts.append(_fixed(model, after[rows, :1]))
-        drawn.append(model.draw(torch.cat(parts, 1), 1, generator)[:, 0, lead : lead + slots])
-    return torch.cat(drawn)
+def _drawer(model: ProgressionModel, weights: Weights, spans: tuple[Passage, ...], generator: torch.Generator) -> Callable:
+    """Return a function from a number of tunes to so many rows, which are -1 if there are none."""
+    if model.knows_form:
+        in_form = model.following(Outline(spans, is_binding=True))
+        return lambda count: in_form.draw(weights[None], count, generator)[0]
+
+    places = to_device(_written_once(spans, len(weights)), model.device)
+    once = weights.new_zeros(int(places.max()) + 1, weights.shape[1]).index_add(0, places, weights)
+    lead = _lead_in(model, len(once))
+    padded = torch.nn.functional.pad(once, (0, 0, lead, 0))
+    return lambda count: model.draw(padded[None], count, generator)[0, :, lead + places]
 
 
-def _in_form(
-    model: ProgressionModel, form: str, slots: int, n: int, ending: str, generator: torch.Generator
-) -> Int[Tensor, "row section time"]:
-    """Draw each section once, given the chords that it must follow and lead to. This is not the exact conditional."""
-    sections: dict[str, Drawn] = {}
-    for letter in dict.fromkeys(form):
-        closes = letter == form[-1]
-        weights = _weights(model, slots, ending if closes else "free").expand(n, -1, -1)
-        # A section that only leads on, such as a bridge, takes the place before the closing one.
-        lead = _lead_in(model, slots if closes or letter == form[0] else 2 * slots)
-        followers = [second for first, second in pairwise(form) if first == letter]
-        before = sections.get(form[form.index(letter) - 1])
-        after = next((sections[follower] for follower in followers if follower in sections), None)
-        drawn = _section(model, weights, lead, before, after, generator)
-        if letter in followers and after is None:  # It must lead back to its first chord.
-            weights = torch.cat([_fixed(model, drawn[:, :1]), weights[:, 1:]], 1)
-            drawn = _section(model, weights, lead, before, drawn, generator)
-        sections[letter] = drawn
-    return torch.stack(list(sections.values()), 1)
+def _kept(draw: Callable[[int], Drawn], is_good: Callable[[Drawn], Bool[Tensor, "row"]], n: int, most: int) -> Drawn:
+    """Return exact samples given that they are good, by rejection. Where hardly any are, others make up the number."""
+    kept = []
+    good = tried = 0
+    while good < n:
+        likely_needed = math.ceil(1.3 * (n - good) * (tried + 2) / (good + 1))
+        drawn = draw(min(most, max(likely_needed, _FEWEST_TRIES))).cpu()
+        if (drawn < 0).any():
+            return drawn
+        kept.append(drawn if tried > _PATIENCE * (good + 1) else drawn[is_good(drawn)])
+        good += len(kept[-1])
+        tried += len(drawn)
+    return torch.cat(kept)[:n]
 
 
-def _without_form(
-    model: ProgressionModel, slots: int, n: int, ending: str, generator: torch.Generator
-) -> Int[Tensor, "row 1 time"]:
-    lead = _lead_in(model, slots)
-    weights = torch.nn.functional.pad(_weights(model, slots, ending), (0, 0, lead, 0))
-    return model.draw(weights[None], n, generator)[0, :, None, lead:]
+def _feel(model: ProgressionModel, style: str | None, blueprint: Blueprint, metre: Metre) -> _Feel:
+    if style is None:
+        return _BLUES if blueprint.is_blues else _Feel("Waltz" if model.genre and metre == _WALTZ_TIME else model.genre)
+    if style not in FEELS:
+        raise ChordnetError(f"the style must be one of {', '.join(FEELS)}, not {style!r}")
+    if style == "waltz" and metre.top % 3:
+        raise ChordnetError(f"a waltz cannot be in {metre}")
+    return FEELS[style]._replace(learnt=_BLUES.learnt) if blueprint.is_blues else FEELS[style]
 
 
 @composing()
@@ -121,35 +132,31 @@ def sample(
     ending: str = "tonic",
     temperature: float = 1.0,
     seed: int | None = None,
-) -> list[Progression]:
-    if ending not in ENDINGS:
-        raise ChordnetError(f"the ending must be one of {', '.join(ENDINGS)}, not {ending!r}")
-    if form is not None and not re.fullmatch(r"[A-Za-z]{1,64}", form):
-        raise ChordnetError(f"{form!r} is not a form; write it in letters, like AABA")
+    style: str | None = None,
+) -> list[LeadSheet]:
     key = key or Key()
-    metre = metre or model.metre
+    metre = metre or (_WALTZ_TIME if style == "waltz" else model.metre)
+    if bars is not None:
+        check_bars(bars)
+    blueprint = Blueprint.of(form, bars, model.usual_bars)
+    feel = _feel(model, style, blueprint, metre)
     generator = generator_for(seed)
-    model = model.tempered(temperature).conditioned(key.minor, metre)
-    letters = (form or "A").upper()
-    if bars is None:
-        bars = _SECTION_BARS * len(form) if form else model.usual_bars
-    check_bars(bars)
-    check_draws(n, bars * model.slots_per_bar)
-    if bars % len(letters):
-        raise ChordnetError(f"{bars} bars do not divide into the {len(letters)} sections of {letters}")
+    model = model.tempered(temperature).conditioned(key.minor, metre).for_tunes(feel.learnt).composing_in(key)
+    per_bar = model.slots_per_bar
+    most = check_draws(n, blueprint.bars * per_bar)
 
-    slots = bars // len(letters) * model.slots_per_bar
-    if len(letters) > 1:
-        drawn = _in_form(exact(model, "join the sections of a form"), letters, slots, n, ending, generator).cpu()
-    else:
-        drawn = _without_form(model, slots, n, ending, generator).cpu()
+    spans = tuple(Passage(s.material, s.first * per_bar, (s.first + s.bars) * per_bar, s.part) for s in blueprint.sections)
+    draw = _drawer(model, _weights(model, blueprint, ending), spans, generator)
+    is_good = taste.judge(model, blueprint, spans, ending)
+    drawn = _kept(draw, is_good, n, most) if is_good else draw(n).cpu()
     if (drawn < 0).any():
-        raise ChordnetError(f"bar {bars}: the model has no way to reach a {ending} ending; raise the temperature")
+        raise ChordnetError(f"bar {blueprint.bars}: the model has no way to reach a {ending} ending; raise the temperature")
 
-    distinct = list(dict.fromkeys(letters))
-    sections = [by_region(row, key) for row in written(model, drawn.flatten(0, 1), key, generator)]
-    pieces = []
-    for first in range(0, len(sections), len(distinct)):
-        chords = [chord for letter in letters for chord in sections[first + distinct.index(letter)]]
-        pieces.append(Progression.from_slots(chords, key, metre, model.slots_per_bar))
-    return pieces
+    charter = Charter(metre)
+    sheets = []
+    for played, row in zip(bars_of_rows(model, drawn, key, metre, generator), drawn.tolist()):
+        slots_by_bar = list(zip(*(row[half::per_bar] for half in range(per_bar))))
+        sections = blueprint.sections or (sections_heard(slots_by_bar) if model.knows_form else ())
+        make_repeats_alike(played, slots_by_bar, sections)
+        sheets.append(LeadSheet(charter(played, sections), key, tempo=feel.tempo, style=feel.name))
+    return sheets

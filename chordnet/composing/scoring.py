@@ -1,5 +1,6 @@
 """How likely a chart is, and how surprising each of its chords."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 from chordnet.composing.slots import Slotted, composing
@@ -16,7 +17,7 @@ class Surprise(NamedTuple):
 
 
 class Scored(NamedTuple):
-    """``log_prob`` is given the chart's key. Up to 32 bars of 4/4, the surprises add up to minus that."""
+    """``log_prob`` is given the chart's key and any marked sections, and includes the details that the model knows."""
 
     chart: Progression
     log_prob: float
@@ -26,17 +27,14 @@ class Scored(NamedTuple):
 
 @composing()
 def score(slotted: Slotted) -> Scored:
-    slots, spans = slotted.slots, slotted.spans
-    ranges = {(slotted.context_start(span.start), end) for span in spans for end in (span.start, span.stop) if end}
-    ordered = sorted(ranges)
-    log_probs = dict(zip(ordered, slotted.model.log_prob([slots[first:end] for first, end in ordered]).tolist()))
-    log_probs[0, 0] = 0.0
-    total = log_probs.get((0, len(slots)))
-    if total is None:
-        total = slotted.model.log_prob([slots]).item()
-    surprises = []
-    for owner, start, stop in spans:
-        first = slotted.context_start(start)
-        nats = log_probs[first, start] - log_probs[first, stop]
-        surprises.append(Surprise(slotted.bar_of[owner], slotted.chords[owner].chord, nats))
-    return Scored(slotted.chart, total, -total / len(slots), surprises)
+    model = slotted.model
+    spans = slotted.spans
+    running = model.running_log_probs(slotted.slots, [span.stop for span in spans])
+    nats = {span.chord: before - after for span, (before, after) in zip(spans, pairwise([0.0, *running]))}
+    if model.details:
+        for index, for_detail in enumerate(model.details.surprises(slotted.chart, slotted.per_bar)):
+            if index in nats or for_detail > 1e-6:
+                nats[index] = nats.get(index, 0.0) + for_detail
+    surprises = [Surprise(slotted.bar_of[index], slotted.chords[index].chord, nats[index]) for index in sorted(nats)]
+    total = sum(nats.values()) if model.details else -model.log_prob([slotted.slots]).item()
+    return Scored(slotted.chart, -total, total / len(slotted.slots), surprises)

@@ -1,8 +1,9 @@
 """A model's door: cutting a chart into slots, and putting chosen chords back as a player would write them."""
 
 import math
+import random
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from fractions import Fraction
@@ -19,16 +20,17 @@ from chordnet.inference import backends
 from chordnet.inference.precision import to_device
 from chordnet.inference.semiring import pick
 from chordnet.models.colours import Colours, describe
-from chordnet.models.protocol import ProgressionModel
+from chordnet.models.protocol import Outline, Passage, ProgressionModel
 from chordnet.theory.chord import Chord
 from chordnet.theory.key import Key
 from chordnet.theory.lead_sheet import LeadSheet
-from chordnet.theory.progression import Bar, Held, Metre, Progression, merged
+from chordnet.theory.progression import Bar, Held, Progression, bar_beats, merged
 from chordnet.theory.rewriting import Rewriter
+from chordnet.theory.sections import playings, sections_of
+from chordnet.theory.styles import style_named
 
 MAX_MODEL_BARS = 2048
 MAX_DRAWN_SLOTS = 2_000_000
-CONTEXT = 32
 
 
 @contextmanager
@@ -48,15 +50,22 @@ def generator_for(seed: int | None) -> torch.Generator:
     return generator.manual_seed(seed)
 
 
+def chance_from(generator: torch.Generator) -> random.Random:
+    """Return randomness for choices that are made one at a time."""
+    return random.Random(int(torch.randint(2**62, (), generator=generator)))
+
+
 def check_bars(bars: int) -> None:
     if not 1 <= bars <= MAX_MODEL_BARS:
         raise ChordnetError(f"a model takes 1 to {MAX_MODEL_BARS:,} bars, not {bars:,}")
 
 
-def check_draws(draws: int, slots: int) -> None:
+def check_draws(draws: int, slots: int) -> int:
+    """Return the most that may be drawn at once."""
     most = MAX_DRAWN_SLOTS // max(slots, 32)
     if not 1 <= draws <= most:
         raise ChordnetError(f"ask for 1 to {most:,} progressions of this length, not {draws:,}")
+    return most
 
 
 def sounding(model: ProgressionModel) -> Float[Tensor, "chord"]:
@@ -113,24 +122,62 @@ class Span(NamedTuple):
 class Slotted:
     """A chart as a model sees it: in C, in the chart's mode and metre, a chord to a slot. A gap's slots hold N."""
 
-    def __init__(
-        self, model: ProgressionModel, tune: LeadSheet | Progression, key: Key | None = None, metre: Metre | None = None
-    ) -> None:
-        """The model may be told of another ``metre`` than the chart's, to cut its bars another way."""
+    def __init__(self, model: ProgressionModel, tune: LeadSheet | Progression, key: Key | None = None) -> None:
         self.sheet = LeadSheet.of(tune)
         chart = self.sheet.outline
         self.key = key or chart.tonality
         self.chart = replace(chart, key=self.key)
-        self.model = model.conditioned(self.key.minor, metre or chart.metre)
-        self.per_bar = self.model.slots_per_bar
+        model = model.conditioned(self.key.minor, chart.metre)
+        self.per_bar = model.slots_per_bar
         self.slot_beats = chart.metre.beats / self.per_bar
         check_bars(len(chart.bars))
         self.owners = self.chart.slot_chords(self.per_bar)
         check_bars(math.ceil(len(self.owners) / self.per_bar))
         self.slots = self.chart.slots(self.per_bar)
         self.chords = self.chart.chords
+        self.gaps = {index: gap.transposed(-self.key.tonic) for index, gap in self.sheet.gaps.items()}
         self.bar_of = [number for number, bar in enumerate(chart.bars, 1) for _ in bar]
         self._new_bars: dict[tuple, Bar] = {}
+
+        outline = self._outline()
+        is_whole = bool(outline.sections) or self.sheet.has_melody
+        self.model = model.for_tunes(style_named(self.sheet.style), is_whole).following(outline)
+
+    def _first_slot(self, bar: int) -> int:
+        return self._slots_by_bar[bar][0].start if bar < len(self.chart.bars) else len(self.slots)
+
+    def _outline(self) -> Outline:
+        """A gap under repeat signs gets one answer, and so is tied to its first playing."""
+        sections = [
+            Passage(section.material, *map(self._first_slot, (section.first, section.first + section.bars)), section.part)
+            for section in sections_of(self.sheet)
+        ]
+        ties = [first if owner in self.gaps else -1 for first, owner in zip(self.written_originals, self.owners)]
+        return Outline(tuple(span for span in sections if span.start < span.stop), tuple(ties) if max(ties) >= 0 else ())
+
+    @cached_property
+    def written_originals(self) -> list[int]:
+        """For each slot that repeat signs bring round again, its first playing, and otherwise -1."""
+        originals = [-1] * len(self.slots)
+        cells = self.sheet.chords
+        first_playings: dict[tuple, int] = {}
+        for index, bar, start in playings(self.sheet):
+            slots = self._slots_by_bar[bar][0]
+            for place, slot in enumerate(range(slots.start, slots.stop)):
+                beat = place * self.slot_beats - start
+                if 0 <= beat < self.sheet.measures[index].beats:
+                    first = first_playings.setdefault((index, beat, cells[self.owners[slot]].chord), slot)
+                    originals[slot] = first if first < slot else -1
+        return originals
+
+    def place_of_slot(self, slot: int) -> tuple[int, float]:
+        """Return its bar and its beat, which count from 1."""
+        bar = self.bar_of[self.owners[slot]]
+        return bar, 1 + float((slot - self._first_slot(bar - 1)) * self.slot_beats)
+
+    def place_of_chord(self, index: int) -> tuple[int, float]:
+        bar = self.bar_of[index]
+        return bar, 1 + float(bar_beats(self.chords[bisect_left(self.bar_of, bar) : index]))
 
     @property
     def spans(self) -> list[Span]:
@@ -145,10 +192,6 @@ class Slotted:
     @cached_property
     def _rewriter(self) -> Rewriter:
         return Rewriter(self.sheet)
-
-    def context_start(self, slot: int) -> int:
-        """Return where to begin a row that has at least 32 slots before this one, and the model's phase."""
-        return max(0, slot - CONTEXT) // self.model.period * self.model.period
 
     def _divided(self, held: Held, start: Fraction, replacements: Sequence[Chord | None]) -> list[Held]:
         """Cut a chord, which begins so far into its bar, at its slots."""
@@ -180,12 +223,19 @@ class Slotted:
             first_chord += len(bar)
         return result
 
-    def rewritten(self, replacements: Sequence[Chord | None]) -> LeadSheet:
-        """Return the sheet with a new chord in each slot that is not None. All else stays as it was typed."""
+    def rewritten(self, replacements: Sequence[Chord | None], between: Mapping[int, Chord] | None = None) -> LeadSheet:
+        """Return the sheet with a new chord in each slot that is not None. All else stays as it was typed.
+
+        ``between`` replaces chords that no slot starts on, by their places in the chart.
+        """
         bars = []
+        first = 0
         for number, (bar, (slots, owners)) in enumerate(zip(self.chart.bars, self._slots_by_bar)):
-            choice = (number, *replacements[slots])
+            passing = [between.get(first + place) for place in range(len(bar))] if between else []
+            choice = (number, *replacements[slots], *passing)
             if choice not in self._new_bars:
-                self._new_bars[choice] = self._new_bar(bar, owners, replacements[slots])
+                with_passing = tuple(held if new is None else Held(new, held.beats) for held, new in zip(bar, passing))
+                self._new_bars[choice] = self._new_bar(with_passing or bar, owners, replacements[slots])
             bars.append(self._new_bars[choice])
+            first += len(bar)
         return self._rewriter(replace(self.chart, bars=tuple(bars)))

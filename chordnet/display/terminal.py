@@ -47,12 +47,13 @@ def choices(slots: Sequence["Choices"]) -> str:
 
 
 def substitutes(chords: Sequence["Substitutes"]) -> str:
-    def listed(written: "Substitutes") -> str:
-        return "  ".join(f"{other.chord} {other.share:.0%}" for other in written.ranked)
-
-    return table(
-        [{"bar": written.bar, "chord": str(written.chord), "substitutes": listed(written)} for written in chords]
-    )
+    """A chord is named once, beside the first of its substitutes."""
+    rows = []
+    for bar, chord, ranked in chords:
+        for rank, other in enumerate(ranked):
+            place = {"bar": "" if rank else str(bar), "chord": "" if rank else str(chord)}
+            rows.append(place | {"substitute": str(other.chord), "share": f"{other.share:4.0%}", "kind": other.kind})
+    return table(rows)
 
 
 def scored(result: "Scored") -> str:

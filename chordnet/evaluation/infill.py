@@ -10,7 +10,8 @@ from torch import Tensor
 
 from chordnet.errors import ChordnetError, Unsupported
 from chordnet.models.protocol import ProgressionModel
-from chordnet.models.vocabulary import Encoded, Slot
+from chordnet.models.vocabulary import Encoded
+from chordnet.theory.chord import Chord
 from chordnet.theory.corpus import Corpus, Tune
 
 WINDOW, BLOCK = 32, 8
@@ -47,16 +48,22 @@ def score(model: ProgressionModel, rows: Encoded) -> Scores:
     return Scores(-by_block.sum(1) / blocks, nll_per_slot)
 
 
+def _encoded(model: ProgressionModel, rows: Sequence[Sequence[Chord]], families: bool) -> Encoded:
+    """With ``families``, a label counts as all the model's chords of its family."""
+    members: dict[object, list] = {}
+    for chord in model.vocabulary if families else ():
+        members.setdefault(chord.simplified().sound, []).append(chord)
+    return model.vocabulary.encode([[members.get(chord.sound, chord) for chord in row] for row in rows])
+
+
 def last_slots(model: ProgressionModel, tunes: Sequence[Tune], families: bool = False) -> Encoded:
-    """Encode each tune's last 32 slots. With ``families``, a label counts as all the model's chords of its family."""
+    """Encode each tune's last 32 slots."""
     size = model.slots_per_bar
-    rows: Sequence[Sequence[Slot]] = [tune.excerpts(max(1, WINDOW // size), None, size)[0] for tune in tunes]
-    if families:
-        members: dict[object, list] = {}
-        for chord in model.vocabulary:
-            members.setdefault(chord.simplified().sound, []).append(chord)
-        rows = [[members.get(chord.sound, chord) for chord in row] for row in rows]  # type: ignore[union-attr]
-    return model.vocabulary.encode(rows)
+    return _encoded(model, [tune.excerpts(max(1, WINDOW // size), None, size)[0] for tune in tunes], families)
+
+
+def whole_tunes(model: ProgressionModel, tunes: Sequence[Tune], families: bool = False) -> Encoded:
+    return _encoded(model, [tune.progression.slots(model.slots_per_bar) for tune in tunes], families)
 
 
 def evaluate(model: ProgressionModel, corpus: Corpus, split: str | None = None) -> dict[str, object]:
@@ -66,12 +73,13 @@ def evaluate(model: ProgressionModel, corpus: Corpus, split: str | None = None) 
     tunes = [tune for tune in chosen if tune.progression.metre.slots == model.metre.slots]
     if not tunes:
         raise ChordnetError(f"there are no {split} tunes in a metre like the model's {model.metre}")
-    scores = score(model, last_slots(model, tunes, corpus.families))
-    means = scores.means()
+    endings = score(model, last_slots(model, tunes, corpus.families))
+    whole = score(model, whole_tunes(model, tunes, corpus.families))
     return {
-        "infill_nll": means["infill_nll"],
-        "infill_nll_standard_error": standard_error(scores.infill_nll),
-        "nll_per_slot": means["nll_per_slot"],
+        **{f"whole_{name}": mean for name, mean in whole.means().items()},
+        "whole_infill_nll_standard_error": standard_error(whole.infill_nll),
+        **endings.means(),
+        "infill_nll_standard_error": standard_error(endings.infill_nll),
         "split": split,
         "tunes": len(tunes),
         "tunes_in_other_metres": len(chosen) - len(tunes),

@@ -1,29 +1,36 @@
 """The recipe of the model that hears chords in a melody, from OpenEWLD's standards and Nottingham's folk tunes.
 
-At the end, ``harmonize`` is scored with it on the validation and test melodies, given their keys.
+At the end ``harmonize`` is scored with it, as it runs by default, on melodies that have only their key signatures.
 """
 
-import copy
 import re
+import warnings
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from statistics import fmean
-from typing import ClassVar, NamedTuple
-
-import torch
-from torch import Tensor
+from functools import partial
+from pathlib import Path
+from typing import ClassVar
 
 from chordnet import checkpoint
-from chordnet.composing import harmonising
+from chordnet.composing.harmonising import DEFAULT_STYLES, harmonise
+from chordnet.corpora.folder import member
 from chordnet.corpora.melodies import folk_tunes, standards
-from chordnet.models.melody import MelodyEncoder, class_of, features, heard_metre
+from chordnet.corpora.sources import open_corpus
+from chordnet.errors import ChordnetError, ChordnetWarning
+from chordnet.evaluation.harmonising import bare_melody, scores
+from chordnet.models import melody_learning
+from chordnet.models.melody import MelodyEncoder
+from chordnet.models.melody_examples import Patchwork, example_of, without_melody
+from chordnet.models.melody_learning import Source
+from chordnet.models.melody_network import STYLES
+from chordnet.models.protocol import ExactModel
 from chordnet.theory.lead_sheet import LeadSheet
-from chordnet.theory.notating import score_of
-from chordnet.theory.progression import Metre
+from chordnet.theory.progression import Metre, Progression
+from chordnet.theory.styles import slots_in
+from chordnet.training import processes
 from chordnet.training.run import Metrics, Run
-from chordnet.training.settings import NO_TRAINER, Config
+from chordnet.training.settings import NO_TRAINER, Config, at_least
 
-_WINDOW = 32
-_BATCH = 32
 # The tests harmonise these.
 _KEPT_OUT = re.compile(r"(?i)amazing grace|green ?sleeves|what child|happy birthday|twinkle")
 
@@ -32,90 +39,82 @@ _KEPT_OUT = re.compile(r"(?i)amazing grace|green ?sleeves|what child|happy birth
 class Settings(Config):
     unused: ClassVar[tuple[str, ...]] = NO_TRAINER
 
-    steps: int = 1200
+    networks: int = 6
+    steps_alone: int = 400
+    steps_through_chains: int = 350
+    scored: str = "test"  # Or validation, which is otherwise learnt from.
     tunes: int | None = None  # Use only so many of each split.
 
-
-class _Example(NamedTuple):
-    slots: Tensor
-    classes: Tensor
-
-
-def _examples(sheets: list[LeadSheet]) -> list[_Example]:
-    """Every third tune in 4/4 is also cut into beats, as a chorale is."""
-    examples = []
-    for number, sheet in enumerate(sheets):
-        melody = score_of(sheet).melody()
-        for per_bar in [heard_metre(sheet.metre).slots, *([4] if sheet.metre == Metre() and not number % 3 else [])]:
-            classes = torch.tensor([class_of(chord) for chord in sheet.slots(per_bar)])
-            examples.append(_Example(features(melody, sheet.progression, per_bar), classes))
-    return examples
+    def check(self) -> None:
+        super().check()
+        at_least(1, "", self, "networks", "steps_alone", "steps_through_chains", "tunes")
+        if self.scored not in ("validation", "test"):
+            raise ChordnetError(f"scored must be validation or test, not {self.scored!r}")
 
 
-def _window(example: _Example) -> _Example:
-    """Return a random stretch. A shorter tune goes round again."""
-    start = int(
-        torch.randint(-8, max(1, len(example.slots) - _WINDOW) + 8, ()).clamp(0, max(0, len(example.slots) - _WINDOW))
-    )
-    places = (start + torch.arange(_WINDOW)) % len(example.slots)
-    return _Example(example.slots[places], example.classes[places])
+def sources_of(songs: Sequence[LeadSheet], folk: Sequence[LeadSheet], charts: Sequence[Progression]) -> list[Source]:
+    """Some tunes in 4/4 are also cut into beats, as a chorale is."""
+    song_examples = [example_of(sheet, slots_in(sheet.metre)) for sheet in songs]
+    folk_examples = [example_of(sheet, slots_in(sheet.metre)) for sheet in folk]
+    in_four = [sheet for sheet in [*songs, *folk[::3]] if sheet.metre == Metre()]
+    patchwork = Patchwork([example for example in song_examples if slots_in(example.metre) == 2])
+    return [
+        Source(song_examples, rows=5, style="jazz"),
+        Source(folk_examples, rows=9, style="folk"),
+        Source([without_melody(chart) for chart in charts if chart.metre == Metre()], rows=5, prepared=patchwork),
+        Source([example_of(sheet, 4) for sheet in in_four], rows=2),
+    ]
 
 
-def _loss(encoder: MelodyEncoder, slots: Tensor, classes: Tensor) -> Tensor:
-    return torch.nn.functional.nll_loss(encoder(slots).flatten(2).flatten(0, 1), classes.flatten(), ignore_index=-1)
+def _fit(encoder: MelodyEncoder, sources: list[Source], steps: int, chains: Mapping[str, ExactModel], run: Run) -> None:
+    run.begin()
+    for number, network in enumerate(encoder.networks, 1):
+        processes.say(f"network {number} of {len(encoder.networks)}")
+        melody_learning.fit(network, sources, steps, chains)
+    if run.leads:
+        checkpoint.save(encoder, run.folder.model)
 
 
-def fit(training: list[list[_Example]], validation: list[_Example], steps: int) -> MelodyEncoder:
-    """Each kind of music makes up an equal share of a batch. The weights that do best on validation are kept."""
-    encoder = MelodyEncoder()
-    classes = [torch.cat([example.classes for example in kind]) for kind in training]
-    shares = sum(
-        (kind[kind >= 0].bincount(minlength=encoder.log_frequencies.numel()) + 1) / len(kind) for kind in classes
-    )
-    encoder.log_frequencies.copy_(torch.as_tensor(shares).log().log_softmax(0).view(12, -1))
-    optimiser = torch.optim.AdamW(encoder.parameters(), weight_decay=0.1)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 4e-3, total_steps=steps)
-    best = (float("inf"), copy.deepcopy(encoder))
-    for step in range(1, steps + 1):
-        windows = [_window(kind[n]) for kind in training for n in torch.randint(len(kind), (_BATCH // len(training),))]
-        optimiser.zero_grad()
-        _loss(encoder.train(), *map(torch.stack, zip(*windows))).backward()  # type: ignore[arg-type]
-        optimiser.step()
-        schedule.step()
-        if not step % 100 or step == steps:
-            with torch.no_grad():
-                loss = fmean(_loss(encoder.eval(), slots[None], classes).item() for slots, classes in validation)
-            best = (loss, copy.deepcopy(encoder)) if loss < best[0] else best
-    return best[1].requires_grad_(False)
+def _fit_alone(sources: list[Source], run: Run) -> Metrics:
+    encoder = MelodyEncoder(run.config.networks)
+    real_tunes = [tune for source in sources if source.style for tune in source.tunes]
+    encoder.log_intervals.copy_(melody_learning.log_intervals(real_tunes))
+    _fit(encoder, sources, run.config.steps_alone, {}, run)
+    return {}
 
 
-def root_accuracy(encoder: MelodyEncoder, sheets: list[LeadSheet]) -> float:
-    """Return the share of slots in which harmonising with ``jazz`` gives the source's root."""
-    right = []
-    for sheet in sheets:
-        (harmonised,) = harmonising.harmonise(
-            checkpoint.opened("jazz"), encoder, sheet, sheet.tonality, replaces_chords=True
-        )
-        right += [source.sound[0] == ours.sound[0] for source, ours in zip(sheet.slots(), harmonised.slots()) if source]
-    return fmean(right)
+def _fit_through_chains(sources: list[Source], start: Path, run: Run) -> Metrics:
+    encoder = checkpoint.load_trainable(start)
+    chains = {style: checkpoint.opened(style).tempered(encoder.temperature).through_composed() for style in STYLES}
+    _fit(encoder, sources, run.config.steps_through_chains, chains, run)
+    return {}
+
+
+def scored(encoder: MelodyEncoder, sheets: Sequence[LeadSheet]) -> Metrics:
+    models = {style: checkpoint.opened(style) for style in DEFAULT_STYLES}
+    with warnings.catch_warnings(action="ignore", category=ChordnetWarning):
+        harmonised = [harmonise(models, encoder, bare_melody(sheet))[0].progression for sheet in sheets]
+    return {"tunes": len(sheets), **scores([sheet.progression for sheet in sheets], harmonised)._asdict()}
 
 
 def main(run: Run) -> Metrics:
     config = run.config
-    kinds = {
-        name: {
-            split: [s for s in sheets if not _KEPT_OUT.search(s.title)][: config.tunes]
-            for split, sheets in splits.items()
-        }
-        for name, splits in {"standards": standards(config.data.path), "folk": folk_tunes(config.data.path)}.items()
-    }
-    run.begin()
-    validation = _examples([sheet for splits in kinds.values() for sheet in splits["validation"]])
-    encoder = fit([_examples(splits["train"]) for splits in kinds.values()], validation, config.steps)
+    corpora = {"standards": standards(config.data.path), "folk": folk_tunes(config.data.path)}
+    learnt_splits = ["train", "validation"] if config.scored == "test" else ["train"]
+    songs, folk = (
+        [sheet for name in learnt_splits for sheet in splits[name][: config.tunes] if not _KEPT_OUT.search(sheet.title)]
+        for splits in corpora.values()
+    )
+    charts = open_corpus("irb", member(config.data.path, "irb/iRb*")).split("train")[: config.tunes]
+    sources = sources_of(songs, folk, [tune.progression for tune in charts])
+
+    alone = run.stage("alone", partial(_fit_alone, sources))
+    through_chains = run.stage("through-chains", partial(_fit_through_chains, sources, alone.path))
+    encoder = checkpoint.load(through_chains.path)
     if run.leads:
         checkpoint.save(encoder, run.folder.model)
     return {
-        f"{split}_{name}_root": root_accuracy(encoder, splits[split])
-        for split in ("validation", "test")
-        for name, splits in kinds.items()
+        f"{config.scored}_{name}_{figure}": value
+        for name, splits in corpora.items()
+        for figure, value in scored(encoder, splits[config.scored][: config.tunes]).items()
     }

@@ -26,9 +26,13 @@ class Autoregressive(ProgressionModel):
         """Return log P(slot t | the slots before it). The result at t must not depend on ``chords[:, t:]``."""
 
     def step(self, before: Int[Tensor, "batch time"], memory: Any) -> tuple[Float[Tensor, "batch chord"], Any]:
-        """Predict the slot after these, and return anything that the next step can use. That starts as None."""
+        """Predict the slot after these, and return anything that the next step can use."""
         with_next = torch.nn.functional.pad(before, (0, 1))
         return self.predict(with_next)[:, -1], None
+
+    def first_memory(self, batch: int, time: int) -> Any:
+        """Return what the first step of rows of this length is given."""
+        return None
 
     def known_chords(self, rows: Encoded) -> tuple[Int[Tensor, "batch time"], Bool[Tensor, "batch time"]]:
         """Return the chords, and where there are any. Only free gaps at the end of a row can be summed over."""
@@ -83,7 +87,7 @@ class Autoregressive(ProgressionModel):
     def _propose(self, opening: Tensor, count: int, time: int, generator: Any) -> Int[Tensor, "count time"]:
         chords = opening.new_zeros(count, time)
         chords[:, : len(opening)] = opening
-        memory = None
+        memory = self.first_memory(count, time)
         for slot in range(time):
             log_probs, memory = self.step(chords[:, :slot], memory)
             if slot >= len(opening):

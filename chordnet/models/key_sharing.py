@@ -20,12 +20,35 @@ from chordnet.theory.chord import FAMILIES
 from chordnet.theory.progression import Metre
 
 PERIOD = 32
-_KEYS = 12
+KEYS = 12
 _MODES = 2  # Major, then minor.
-_DEPTHS = [min(4, (slot & -slot).bit_length() - 1) for slot in range(1, PERIOD + 1)]
 # Training sees 32 slots at a time, so the step into the next 32 borrows from the step between their halves.
 _LEAVING = [*range(PERIOD - 1), PERIOD // 2 - 1]
 _ARRIVING = [_LEAVING[-1], *_LEAVING[:-1]]
+
+
+def depth_before(slot: int) -> int:
+    """Return how high in the metrical tree the boundary before a slot is: 0 within a bar, and at most 4."""
+    return min(4, (slot & -slot).bit_length() - 1)
+
+
+_DEPTHS = [depth_before(slot) for slot in range(1, PERIOD + 1)]
+
+
+def in_every_key(table: Float[Tensor, "function chord"], qualities: int) -> Float[Tensor, "key*function chord"]:
+    """Move a table, whose chords are these qualities on each root and then N, to each of the twelve keys."""
+    chords = torch.arange(table.shape[1], device=table.device)
+    shifts = qualities * torch.arange(KEYS, device=table.device)[:, None]
+    no_chord = len(chords) - 1
+    relative = torch.where(chords == no_chord, no_chord, (chords - shifts) % no_chord)
+    by_function_and_key = table.index_select(1, relative.flatten()).unflatten(1, relative.shape)
+    return by_function_and_key.transpose(0, 1).flatten(0, 1)
+
+
+def between_keys(by_interval: Float[Tensor, "depth function key"]) -> Float[Tensor, "depth function key key"]:
+    keys = torch.arange(KEYS, device=by_interval.device)
+    intervals = (keys - keys[:, None]) % KEYS
+    return by_interval.index_select(2, intervals.flatten()).unflatten(2, intervals.shape)
 
 
 class Layout(NamedTuple):
@@ -77,27 +100,27 @@ class KeySharingHmm(LatentModel):
         **common: Any,
     ) -> None:
         """The vocabulary is always the ``qualities`` on all roots. ``waltz`` makes room for a twin in 3/4."""
-        check_sizes(functions=functions, states=_KEYS * functions)
+        check_sizes(functions=functions, states=KEYS * functions)
         super().__init__(Vocabulary.on_all_roots(qualities), **common)
         self.colours = Colours(colours) if colours else None
         in_three: dict[str, Any] = common | {"metre": "3/4"}
         self.waltz = KeySharingHmm(functions, qualities, colours, **in_three) if waltz else None
         self.period = PERIOD
         self.functions = functions
-        self.states = _KEYS * functions
+        self.states = KEYS * functions
         self.qualities = len(qualities)
         depths = max(_DEPTHS) + 1
         self.intended = nn.Parameter(0.3 * torch.randn(functions, len(self.vocabulary)))
         self.moves = nn.Parameter(0.3 * torch.randn(2, functions, functions))  # Within a key, and across keys.
         self.moves_by_depth = nn.Parameter(torch.zeros(depths, 2, functions, functions))
-        self.shift = nn.Parameter(0.3 * torch.randn(functions, _KEYS) - 4)
-        self.shift_by_depth = nn.Parameter(torch.zeros(depths, functions, _KEYS))
+        self.shift = nn.Parameter(0.3 * torch.randn(functions, KEYS) - 4)
+        self.shift_by_depth = nn.Parameter(torch.zeros(depths, functions, KEYS))
         self.hold = nn.Parameter(torch.zeros(PERIOD - 1, functions))
-        self.home = nn.Parameter(torch.zeros(_MODES, 1, _KEYS, functions))
-        self.pull = nn.Parameter(torch.zeros(PERIOD - 1, _KEYS, functions))
+        self.home = nn.Parameter(torch.zeros(_MODES, 1, KEYS, functions))
+        self.pull = nn.Parameter(torch.zeros(PERIOD - 1, KEYS, functions))
         self.function_pull = nn.Parameter(torch.zeros(_MODES, PERIOD - 1, 1, functions))
-        self.key_pull = nn.Parameter(torch.zeros(_MODES, PERIOD - 1, _KEYS, 1))
-        self.start = nn.Parameter(torch.zeros(_MODES, _KEYS, functions))
+        self.key_pull = nn.Parameter(torch.zeros(_MODES, PERIOD - 1, KEYS, 1))
+        self.start = nn.Parameter(torch.zeros(_MODES, KEYS, functions))
         self.mode = nn.Parameter(torch.tensor([1.0, -1.0]))
         for name, places in {"depths": _DEPTHS, "leaving_places": _LEAVING, "arriving_places": _ARRIVING}.items():
             self.register_buffer(name, torch.tensor(places), persistent=False)
@@ -117,13 +140,7 @@ class KeySharingHmm(LatentModel):
 
     def log_intended(self) -> Tensor:
         """A function emits roots relative to the local key."""
-        table = self.intended.log_softmax(-1, dtype=working_type(self.intended))
-        chords = torch.arange(table.shape[1], device=self.device)
-        shifts = self.qualities * torch.arange(_KEYS, device=self.device)[:, None]
-        no_chord = len(chords) - 1
-        relative = torch.where(chords == no_chord, no_chord, (chords - shifts) % no_chord)
-        by_function_and_key = table.index_select(1, relative.flatten()).unflatten(1, relative.shape)
-        return by_function_and_key.transpose(0, 1).flatten(0, 1)
+        return in_every_key(self.intended.log_softmax(-1, dtype=working_type(self.intended)), self.qualities)
 
     def _scaled(self, logits: Tensor) -> Tensor:
         """Apply the temperature to logits that are normalised later."""
@@ -137,10 +154,7 @@ class KeySharingHmm(LatentModel):
         moves = self._scaled(self.moves + self.moves_by_depth).index_select(0, self.depths)
         holding = self._scaled(self.hold).index_select(0, self.leaving_places)
         within = moves[:, 0] + holding.diag_embed()
-        keys = torch.arange(_KEYS, device=self.device)
-        intervals = (keys - keys[:, None]) % _KEYS
-        by_interval = self._scaled(self.shift + self.shift_by_depth)
-        shift = by_interval.index_select(2, intervals.flatten()).unflatten(2, intervals.shape)
+        shift = between_keys(self._scaled(self.shift + self.shift_by_depth))
         return KeyShared(within, moves[:, 1], shift.index_select(0, self.depths))
 
     def layout(self) -> Layout:

@@ -7,7 +7,8 @@ import copy
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NoReturn, Self
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple, NoReturn, Self
 
 import torch
 from jaxtyping import Bool, Float, Int
@@ -17,37 +18,85 @@ from chordnet.components import Model, check_sizes
 from chordnet.errors import ChordnetError, Unsupported
 from chordnet.inference.precision import to_device, working_type
 from chordnet.models.colours import Colours
+from chordnet.models.details import Details
 from chordnet.models.loudness import Loudness, distances, winning_harmonics
 from chordnet.models.vocabulary import Encoded, Slot, Vocabulary
 from chordnet.theory.chord import Chord
+from chordnet.theory.corpus import Tune
+from chordnet.theory.key import Key
 from chordnet.theory.progression import Metre
 
 ChordWeights = Float[Tensor, "batch time chord"]
+CONTEXT = 32
+_UNKNOWN = torch.tensor(0)
 
 
 @dataclass(frozen=True)
 class Excerpts:
-    """Rows to learn from, with what is known of each: whether it is in minor, and whether it ends its tune."""
+    """Rows to learn from, with what is known of each: whether it is in minor, and whether it ends its tune.
+
+    The rest may be left out, as 0: whether it is a whole tune, its numbers in ``STYLES`` and in ``METRES``, and each
+    slot's number in ``PARTS``. Rows of one ``tune`` have one number.
+    """
 
     rows: Encoded
     minor: Bool[Tensor, "batch"]
     final: Bool[Tensor, "batch"]
+    whole: Bool[Tensor, "batch"] = _UNKNOWN
+    style: Int[Tensor, "batch"] = _UNKNOWN
+    metre: Int[Tensor, "batch"] = _UNKNOWN
+    tune: Int[Tensor, "batch"] = _UNKNOWN
+    parts: Int[Tensor, "batch time"] = _UNKNOWN
+
+    def __post_init__(self) -> None:
+        for name in ("whole", "style", "metre", "tune"):
+            object.__setattr__(self, name, getattr(self, name).expand(len(self)))
+        object.__setattr__(self, "parts", self.parts.expand(self.rows.ids.shape))
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __getitem__(self, indices: Tensor | slice) -> "Excerpts":
-        return Excerpts(self.rows[indices], self.minor[indices], self.final[indices])
+        rows = self.rows[indices]
+        by_row = [known[indices] for known in (self.minor, self.final, self.whole, self.style, self.metre, self.tune)]
+        return Excerpts(rows, *by_row, self.parts[indices, : rows.ids.shape[1]])
 
     @property
     def lengths(self) -> Int[Tensor, "batch"]:
         return self.rows.lengths
 
 
+class Passage(NamedTuple):
+    """A section, in slots. Those of one ``material`` are alike, and ``part`` is its number in ``PARTS``."""
+
+    material: str
+    start: int
+    stop: int
+    part: int = 0
+
+
+class Outline(NamedTuple):
+    """What is known of a row's form. ``ties`` has, for each slot, an earlier one that it must equal, or -1.
+
+    Sections are evidence. If the outline ``is_binding`` they are followed, and every repeat is literal.
+    """
+
+    sections: tuple[Passage, ...] = ()
+    ties: tuple[int, ...] = ()
+    is_binding: bool = False
+
+    @property
+    def has_namesakes(self) -> bool:
+        return len({section.material for section in self.sections}) < len(self.sections)
+
+
 class ProgressionModel(Model):
     """A subclass gives ``forward`` and ``draw``. Most start from ``ChainModel`` or ``Autoregressive``, which do."""
 
     period: int  # The slots after which the model's structure repeats.
+    learns_whole_tunes = False  # If not, it learnt from their ends.
+    knows_form = False  # Whether it makes use of an outline.
+    genre = ""  # What the chart of a sample gives as its style.
     usual_bars = 16  # The length of a sample, where none is asked for.
     sounding: Tensor  # 1 for each chord of the vocabulary but N. Callbacks that average buffers cannot take booleans.
 
@@ -61,8 +110,11 @@ class ProgressionModel(Model):
         check_sizes(slots_per_bar=self.slots_per_bar)
         self.period = self.slots_per_bar
         self.colours: Colours | None = None
-        # These two are set only in the views that ``conditioned`` and ``tempered`` give.
+        self.details: Details | None = None
+        # These are set only in the views that ``conditioned``, ``for_tunes`` and ``tempered`` give.
         self.minor: bool | None = None
+        self.whole = False
+        self.style = ""
         self.temperature = 1.0
         self.register_buffer(
             "sounding", torch.tensor([bool(chord) for chord in self.vocabulary]).long(), persistent=False
@@ -88,6 +140,18 @@ class ProgressionModel(Model):
     def log_prob(self, rows: Sequence[Sequence[Slot]]) -> Float[Tensor, "batch"]:
         """Return log P of each row of slots. A gap, or a collection of chords, is summed over."""
         return self(self.vocabulary.encode(rows))
+
+    def context_start(self, slot: int) -> int:
+        """Return where to begin a row that has at least 32 slots before this one, and the model's phase."""
+        return max(0, slot - CONTEXT) // self.period * self.period
+
+    def running_log_probs(self, slots: Sequence[Chord], stops: Sequence[int]) -> list[float]:
+        """Return log P of the row up to each of these rising places. Here each stretch looks back only so far."""
+        stretches = [(self.context_start(start), start, stop) for start, stop in pairwise([0, *stops])]
+        ranges = sorted({(first, end) for first, *ends in stretches for end in ends if end})
+        log_probs = dict(zip(ranges, self.log_prob([slots[first:end] for first, end in ranges]).tolist()))
+        log_probs[0, 0] = 0.0
+        return list(accumulate(log_probs[first, stop] - log_probs[first, start] for first, start, stop in stretches))
 
     def block_log_probs(self, rows: Encoded, size: int) -> Float[Tensor, "batch block"]:
         """Return log P(block | the rest of the row) for each block of so many slots, and 0 past a row's end."""
@@ -138,6 +202,29 @@ class ProgressionModel(Model):
         view.temperature = self.temperature
         return view
 
+    def for_tunes(self, style: str = "", whole: bool = True) -> Self:
+        """Return a view for rows in one of ``STYLES``, which are known to start where their tunes do if ``whole``."""
+        view = copy.copy(self)
+        view.style = style
+        view.whole = whole
+        return view
+
+    def following(self, outline: Outline) -> Self:
+        """Return a view for rows of one length with this outline, which only a model that knows of form can use."""
+        return self
+
+    def through_composed(self) -> Self:
+        """Return a view in which nothing repeats. For a model that knows of form, that is far quicker."""
+        return self
+
+    def originals(self, slots: Sequence[Chord]) -> list[int]:
+        """Return, for each slot, the earlier one that it most likely repeats or varies in the same key, or -1."""
+        return [-1] * len(slots)
+
+    def composing_in(self, key: Key) -> "ProgressionModel":
+        """Return the model that writes new pieces in this key, which may keep stricter rules than this one."""
+        return self
+
     def tempered(self, temperature: float) -> Self:
         """Return a view with each conditional distribution raised to the power 1 / temperature."""
         if not 0.01 <= temperature <= 100:
@@ -156,6 +243,10 @@ class ProgressionModel(Model):
     def phrasing(self, slots: int) -> Float[Tensor, "time chord"]:
         """Return log-weights that a new piece of so many slots is drawn under, such as cadences to end its phrases."""
         return torch.zeros(slots, len(self.vocabulary), device=self.device)
+
+    def prepare(self, train: Excerpts, tunes: Sequence[Tune]) -> None:
+        """Before training from scratch, learn whatever is not learnt in steps, from the rows and their tunes."""
+        self.start_from(train.rows.frequencies())
 
     def start_from(self, frequencies: Float[Tensor, "chord"]) -> None:
         """Choose starting values for training, given how often each chord occurs."""
@@ -179,12 +270,16 @@ class ExactModel(ProgressionModel):
         """Return the exact probability of each chord in each slot, given all the weights. It is differentiable."""
 
     def block_log_probs(self, rows: Encoded, size: int) -> Float[Tensor, "batch block"]:
-        with_gaps = [rows.without(start, start + size).ids for start in range(0, rows.ids.shape[1], size)]
-        # A row's queries sit side by side, so that the tree computes the spans that they share only once.
+        starts = torch.arange(0, rows.ids.shape[1], size)
+        with_gaps = [rows.without(start, start + size).ids for start in starts.tolist()]
+        # A row's queries sit side by side, so that what they share is computed only once.
         ids = torch.stack([rows.ids, *with_gaps], 1)
-        queries = Encoded(ids.flatten(0, 1), rows.lengths.repeat_interleave(ids.shape[1]), rows.sets, rows.outside)
-        log_probs = self(queries).view(len(rows), -1)
-        return log_probs[:, :1] - log_probs[:, 1:]
+        is_asked = nn.functional.pad(starts, (1, 0)) < rows.lengths[:, None]
+        lengths = rows.lengths.repeat_interleave(is_asked.sum(1))
+        log_probs = self(Encoded(ids[is_asked], lengths, rows.sets, rows.outside))
+        numbers = is_asked.flatten().cumsum(0).view_as(is_asked) - 1
+        by_block = log_probs[to_device(numbers.where(is_asked, numbers[:, :1]), self.device)]
+        return by_block[:, :1] - by_block[:, 1:]
 
 
 def exact(model: ProgressionModel, request: str) -> ExactModel:

@@ -1,11 +1,12 @@
-"""A Transformer over windows of 32 slots. It is the benchmark's baseline, and the teacher of the jazz model.
+"""A Transformer over whole tunes. It is the benchmark's baseline, and the teacher of the jazz model.
 
-It learns to predict a window in several orders, each of which leaves one block of 8 slots for last, so its infill
-scores are properly normalised. Scores of whole rows, and samples, go from left to right.
+It learns to predict a row in several orders, each of which leaves one block of 8 slots for last, so its infill
+scores are properly normalised. Scores of whole rows, and samples, go from left to right. It is told a row's length.
 """
 
+import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, Self
 
 import torch
@@ -19,21 +20,31 @@ from chordnet.inference.precision import to_device, working_type
 from chordnet.models.autoregressive import Autoregressive
 from chordnet.models.protocol import Excerpts
 from chordnet.models.vocabulary import Encoded, Vocabulary
-from chordnet.theory.chord import FAMILIES
+from chordnet.theory.chord import FAMILIES, Chord
+from chordnet.theory.progression import Metre
+from chordnet.theory.styles import METRES, STYLES, metre_number, slots_in
 
-WINDOW, BLOCK = 32, 8
-_HOP = WINDOW // 2  # A longer row is predicted in the second halves of overlapping windows.
+BLOCK = 8
+_REACH = 96  # Places and distances beyond this many slots are not told apart.
+_PADDED_TO = 32  # Rows that round up to one multiple of this share their orders.
+_FROM_LEFT = 0.3  # The share of batches that leave no block for last.
 _ROOTS = 12
 _UNKNOWN_MODE, _MAJOR = 0, 1
 Cache = Float[Tensor, "key_or_value batch head slot size"]
 
 
 class Context(NamedTuple):
-    """What the network is told of each row: its tonic in semitones, its mode, and whether it ends its tune."""
+    """What the network is told of each row. The tonic is in semitones, and the rest are as in ``Excerpts``."""
 
+    length: Int[Tensor, "batch"]
     tonic: Int[Tensor, "batch"]
     mode: Int[Tensor, "batch"]
-    final: Int[Tensor, "batch"]
+    whole: Int[Tensor, "batch"]
+    style: Int[Tensor, "batch"]
+    metre: Int[Tensor, "batch"]
+
+    def of_rows(self, chosen: Tensor) -> "Context":
+        return Context(*(values[chosen] for values in self))
 
 
 def _order(time: int, last_block: int) -> Int[Tensor, "time"]:
@@ -51,7 +62,7 @@ class Layer(nn.Module):
         self.merge = nn.Sequential(nn.Linear(width, width), nn.Dropout(dropout))
         widened = [nn.Linear(width, 3 * width), nn.GELU(), nn.Linear(3 * width, width)]
         self.feed = nn.Sequential(nn.LayerNorm(width), *widened, nn.Dropout(dropout))
-        self.by_distance = nn.Parameter(torch.zeros(2 * WINDOW + 1, heads))
+        self.by_distance = nn.Parameter(torch.zeros(2 * _REACH + 1, heads))
 
     def forward(self, hidden: Tensor, distances: Int[Tensor, "new seen"], cache: Cache | None) -> Tensor:
         """``cache`` holds the keys and values of the slots that came before the new ones."""
@@ -71,6 +82,8 @@ class Layer(nn.Module):
 class Transformer(Autoregressive):
     """The vocabulary is always the ``qualities`` on all roots, because training moves each row to a random key."""
 
+    learns_whole_tunes = True
+
     def __init__(
         self,
         width: int = 128,
@@ -85,18 +98,20 @@ class Transformer(Autoregressive):
         check_sizes(width=width, layers=layers, heads=heads)
         if width % heads or not 0 <= dropout < 1:
             raise ChordnetError("the width must be a multiple of the heads, and dropout from 0 to under 1")
-        self.period = WINDOW
+        self.period = _PADDED_TO
         self.qualities = len(qualities)
         self.no_chord = len(self.vocabulary) - 1
-        self.beginning = len(self.vocabulary)  # What the first slot is told of the chord before it.
-        self.cache_shape = (heads, WINDOW, width // heads)
-        self.chord = nn.Embedding(self.beginning + 1, width)
-        self.root = nn.Embedding(self.beginning // self.qualities + 1, width)
+        self.nothing = len(self.vocabulary)  # What stands before the first slot, and after the last.
+        self.heads = heads
+        self.chord = nn.Embedding(self.nothing + 1, width)
+        self.root = nn.Embedding(self.nothing // self.qualities + 1, width)
         self.quality = nn.Embedding(self.qualities, width)
-        self.source = nn.Embedding(WINDOW + 1, width)
-        self.target = nn.Embedding(WINDOW, width)
+        self.source = nn.Embedding(_REACH + 1, width)
+        self.target = nn.Embedding(_REACH + 1, width)
+        self.in_phrase = nn.Embedding(2 * BLOCK, width)
+        self.remaining = nn.Embedding(_REACH + 1, width)
         self.key = nn.Embedding(3 * _ROOTS, width)
-        self.final = nn.Embedding(2, width)
+        self.kind_of_row = nn.Embedding(2 + len(STYLES) + len(METRES), width)
         for embedding in self.parameters():
             nn.init.normal_(embedding, std=0.1)
         self.layers = nn.ModuleList(Layer(width, heads, dropout) for _ in range(layers))
@@ -106,81 +121,108 @@ class Transformer(Autoregressive):
     def from_config(cls, vocabulary: Any = None, **config: Any) -> Self:
         return cls(**config)
 
-    def _context(self, batch: int) -> Context:
-        zeros = torch.zeros(batch, dtype=torch.long, device=self.device)
+    def for_metre(self, metre: Metre) -> Self:
+        if metre == self.metre:
+            return self
+        view = copy.copy(self)
+        view.metre = metre
+        view.slots_per_bar = slots_in(metre)
+        return view
+
+    def _context(self, lengths: Tensor) -> Context:
+        lengths = to_device(lengths, self.device)
         mode = _UNKNOWN_MODE if self.minor is None else _MAJOR + self.minor
-        return Context(zeros, zeros + mode, zeros + 1)
+        known = (0, mode, int(self.whole), STYLES.index(self.style), metre_number(self.metre))
+        return Context(lengths, *(torch.full_like(lengths, value) for value in known))
+
+    def _of_rows(self, context: Context) -> Float[Tensor, "batch width"]:
+        kinds = torch.stack([context.whole, 2 + context.style, 2 + len(STYLES) + context.metre])
+        return self.key(context.tonic + _ROOTS * context.mode) + self.kind_of_row(kinds).sum(0)
 
     def _network(self, previous: Tensor, order: Tensor, context: Context, caches: Tensor | None = None) -> Tensor:
         """Predict the last slots of ``order``, given for each the chord that came before it in that order."""
         order = to_device(order, self.device)
         sources = functional.pad(order[:-1] + 1, (1, 0))
         new = slice(-previous.shape[1], None)
+        targets = order[new]
         hidden = self.chord(previous) + self.root(previous // self.qualities) + self.quality(previous % self.qualities)
-        hidden = hidden + self.source(sources[new]) + self.target(order[new])
-        of_row = self.key(context.tonic + _ROOTS * context.mode) + self.final(context.final)
-        hidden = hidden + of_row[:, None]
-        distances = order[new, None] - sources + WINDOW
+        places = self.source(sources[new].clamp_max(_REACH)) + self.target(targets.clamp_max(_REACH))
+        hidden = hidden + places + self.in_phrase(targets % (2 * BLOCK))
+        hidden = hidden + self.remaining((context.length[:, None] - targets).clamp(0, _REACH))
+        hidden = hidden + self._of_rows(context)[:, None]
+        distances = (targets[:, None] - sources).clamp(-_REACH, _REACH) + _REACH
         for number, layer in enumerate(self.layers):
             hidden = layer(hidden, distances, None if caches is None else caches[number])
         logits = self.head(hidden)
         return logits.log_softmax(-1, dtype=working_type(logits))
 
     def _in_order(self, chords: Tensor, order: Tensor, context: Context) -> Float[Tensor, "batch time chord"]:
-        previous = functional.pad(chords[:, order[:-1]], (1, 0), value=self.beginning)
+        previous = functional.pad(chords[:, order[:-1]], (1, 0), value=self.nothing)
         return self._network(previous, order, context)
 
-    def _from_left(self, chords: Tensor, context: Context) -> Float[Tensor, "batch time chord"]:
-        parts = []
-        for start in range(0, max(1, chords.shape[1] - _HOP), _HOP):
-            window = chords[:, start : start + WINDOW]
-            log_probs = self._in_order(window, torch.arange(window.shape[1]), context)
-            parts.append(log_probs[:, _HOP:] if start else log_probs)
-        return torch.cat(parts, 1)
+    def _scores(self, chords: Tensor, order: Tensor, context: Context) -> Float[Tensor, "batch time"]:
+        """Return the log-probability of each slot, in that order, and 0 where there is nothing."""
+        log_probs = self.at_temperature(self._in_order(chords, order, context))
+        return functional.pad(log_probs, (0, 1)).gather(2, chords[:, order, None])[..., 0]
+
+    def _by_length(self, chords: Tensor, lengths: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+        """Yield which rows have about one length, and their chords, padded to it."""
+        padded_lengths = (lengths + _PADDED_TO - 1) // _PADDED_TO * _PADDED_TO
+        padded = functional.pad(chords, (0, _PADDED_TO), value=self.nothing)
+        for time in padded_lengths.unique().tolist():
+            chosen = to_device((padded_lengths == time).nonzero()[:, 0], self.device)
+            yield chosen, padded[chosen, :time]
 
     def predict(self, chords: Tensor) -> Tensor:
-        return self._from_left(chords, self._context(len(chords)))
+        batch, time = chords.shape
+        return self._in_order(chords, torch.arange(time), self._context(torch.full((batch,), time)))
+
+    def forward(self, rows: Encoded) -> Float[Tensor, "batch"]:
+        chords, known = self.known_chords(rows)
+        in_turn = torch.arange(chords.shape[1])
+        return self._scores(chords.where(known, self.nothing), in_turn, self._context(rows.lengths)).sum(1)
+
+    def running_log_probs(self, slots: Sequence[Chord], stops: Sequence[int]) -> list[float]:
+        rows = self.vocabulary.encode([slots])
+        by_slot = self._scores(self.known_chords(rows)[0], torch.arange(len(slots)), self._context(rows.lengths))
+        return by_slot[0].cumsum(0).cpu()[torch.tensor(stops) - 1].tolist()
+
+    def first_memory(self, batch: int, time: int) -> tuple[Context, Tensor]:
+        size = self.chord.embedding_dim // self.heads
+        caches = self.chord.weight.new_empty(len(self.layers), 2, batch, self.heads, time, size)
+        return self._context(torch.full((batch,), time)), caches
 
     def step(self, before: Tensor, memory: Any) -> tuple[Tensor, Any]:
-        batch, slot = before.shape
-        start = max(0, slot // _HOP - 1) * _HOP
-        previous = functional.pad(before[:, start:], (1, 0), value=self.beginning)
-        if memory is None:
-            memory = self.chord.weight.new_empty(len(self.layers), 2, batch, *self.cache_shape)
-        elif not start or slot % _HOP:  # The window has not moved, so its cache holds.
-            previous = previous[:, -1:]
-        order = torch.arange(slot - start + 1)
-        return self._network(previous, order, self._context(batch), memory)[:, -1], memory
+        previous = functional.pad(before, (1, 0), value=self.nothing)[:, -1:]
+        return self._network(previous, torch.arange(before.shape[1] + 1), *memory)[:, -1], memory
 
     def block_log_probs(self, rows: Encoded, size: int) -> Float[Tensor, "batch block"]:
         chords, known = self.known_chords(rows)
-        if size != BLOCK or chords.shape[1] > WINDOW or (known.sum(1).cpu() != rows.lengths).any():
-            self.refuse(f"score other blocks than those of {BLOCK} slots, in up to {WINDOW} known ones,")
-        scores = torch.zeros(len(rows), math.ceil(chords.shape[1] / BLOCK), device=self.device)
-        for time in rows.lengths.unique().tolist():
-            chosen = to_device(rows.lengths == time, self.device)
-            for start in range(0, time, BLOCK):
-                order = _order(time, start)
-                log_probs = self._in_order(chords[chosen], order, self._context(int(chosen.sum())))
-                of_chords = self.at_temperature(log_probs).gather(2, chords[chosen][:, order, None])
-                scores[chosen, start // BLOCK] = of_chords[:, -min(BLOCK, time - start) :].sum((1, 2)).to(scores)
+        if size != BLOCK or (known.sum(1).cpu() != rows.lengths).any():
+            self.refuse(f"score other blocks than those of {BLOCK} slots, among known ones,")
+        blocks = math.ceil(chords.shape[1] / BLOCK)
+        scores = torch.zeros(len(rows), blocks, device=self.device)
+        context = self._context(rows.lengths)
+        for chosen, alike in self._by_length(chords.where(known, self.nothing), rows.lengths):
+            time = alike.shape[1]
+            for block in range(min(blocks, time // BLOCK)):
+                by_slot = self._scores(alike, _order(time, BLOCK * block), context.of_rows(chosen))
+                scores[chosen, block] = by_slot[:, -BLOCK:].sum(1).to(scores)
         return scores
 
     def loss(self, batch: Excerpts) -> Tensor:
-        """Each row goes to a random key and is told its mode half the time. The batch takes a random order."""
+        """Each row goes to a random key. Its mode, its style and whether it is whole are each told half the time."""
         chords, known = self.known_chords(batch.rows)
-        size, time = chords.shape
-        tonic = torch.randint(_ROOTS, (size,))
-        mode = (_MAJOR + batch.minor.long()) * torch.randint(2, (size,))
-        context = Context(*(to_device(values, self.device) for values in (tonic, mode, batch.final.long())))
+        tonic = torch.randint(_ROOTS, (len(batch),))
+        told = torch.stack([_MAJOR + batch.minor, batch.whole, batch.style]) * torch.randint(2, (3, len(batch)))
+        context = Context(*(to_device(values, self.device) for values in (batch.lengths, tonic, *told, batch.metre)))
         moved = (chords + self.qualities * context.tonic[:, None]) % self.no_chord
-        chords = torch.where(chords == self.no_chord, chords, moved)
+        chords = torch.where(chords == self.no_chord, chords, moved).where(known, self.nothing)
 
-        last_block = BLOCK * int(torch.randint(WINDOW // BLOCK + 1, ()))  # Two in five are from left to right.
-        if time <= WINDOW and (batch.lengths == time).all():
-            order = _order(time, last_block)
-            log_probs = self._in_order(chords, order, context)
-            chords = chords[:, order]
-        else:
-            log_probs = self._from_left(chords, context)
-        return -log_probs.gather(2, chords[..., None])[..., 0].where(known, 0).sum()
+        losses = []
+        for chosen, alike in self._by_length(chords, batch.lengths):
+            time = alike.shape[1]
+            is_from_left = bool(torch.rand(()) < _FROM_LEFT)
+            last_block = time if is_from_left else BLOCK * int(torch.randint(time // BLOCK, ()))
+            losses.append(-self._scores(alike, _order(time, last_block), context.of_rows(chosen)).sum())
+        return torch.stack(losses).sum()

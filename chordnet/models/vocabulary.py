@@ -50,7 +50,7 @@ class Encoded:
         return replace(self, ids=ids)
 
 
-def _plainer(chord: Chord) -> Iterator[Chord]:
+def plainer(chord: Chord) -> Iterator[Chord]:
     """Yield the chord without its voicing, its bass, its tensions and its seventh in turn, and its family."""
     yield from (replace(chord, notes=()), Chord(chord.root, chord.degrees))
     yield Chord(chord.root, frozenset(d for d in chord.degrees if degree_number(d) <= 7))
@@ -126,18 +126,21 @@ class Vocabulary(Sequence[Chord]):
             return [self._index[chord.sound]]
         if self.voiced:
             return [] if chord.notes else self._voicings_of(chord)
-        known = [self._index[plain.sound] for plain in _plainer(chord) if plain.sound in self._index]
+        known = [self._index[plain.sound] for plain in plainer(chord) if plain.sound in self._index]
         return known[:1]
 
     def _fitting(self, gap: Gap) -> list[int]:
         if gap.candidates():
             return sorted({index for option in gap.candidates() for index in self.matches(option)})
-        if gap.root is None:
-            return list(range(len(self)))
-        return [index for index, chord in enumerate(self.chords) if chord and not pitch_class(chord.root - gap.root)]
+        fitting = list(range(len(self)))
+        if gap.root is not None:
+            fitting = [index for index in fitting if self[index] and not pitch_class(self[index].root - gap.root)]
+        if gap.bass is None or all(chord.bass == "1" for chord in self.chords):  # Then any chord may stand over it.
+            return fitting
+        return [index for index in fitting if self[index] and not pitch_class(self[index].bass_pitch - gap.bass)]
 
     def _voicings_of(self, symbol: Chord) -> list[int]:
-        for plain in _plainer(symbol):
+        for plain in plainer(symbol):
             compared = 2 if plain.bass == "1" else 3  # The root and the intervals, and any bass that is named.
             wanted = plain.sound[:compared]
             voicings = [index for index, chord in enumerate(self.chords) if chord.sound[:compared] == wanted]

@@ -5,7 +5,7 @@ from fractions import Fraction
 from itertools import accumulate
 
 from chordnet.errors import ChordnetError
-from chordnet.synthesis import comping, grooves
+from chordnet.synthesis import STYLES, comping, grooves
 from chordnet.synthesis.grooves import Groove
 from chordnet.synthesis.style_choice import has_jazz_chords, style_for
 from chordnet.synthesis.swing import swung
@@ -23,7 +23,6 @@ _GROOVES = {
     "strummed": grooves.STRUMMED,
 }
 _PLAIN_STYLES = {"comping": comping.comping, "block": comping.block}
-STYLES = (*_GROOVES, *_PLAIN_STYLES)
 
 
 def _in_groove(groove: Groove, sheet: LeadSheet, melody: list[Note]) -> list[Note]:

@@ -3,7 +3,15 @@
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from chordnet.theory.pitch import degree_fifths, degree_semitones, pitch_class, respell
+from chordnet.theory.pitch import (
+    DEGREE_OF_SEMITONES,
+    degree_fifths,
+    degree_of_fifths,
+    degree_semitones,
+    in_order,
+    pitch_class,
+    respell,
+)
 
 QUALITIES = {
     name: frozenset(degrees.split())
@@ -95,6 +103,12 @@ class Chord:
     def simplified(self) -> "Chord":
         """Return the plain chord of this one's root and family."""
         return Chord(self.root, QUALITIES[self.family]) if self else self
+
+    def over(self, semitones: int) -> "Chord":
+        """Return the chord over a bass so far above its root, spelled as its own note if it has one there."""
+        own_notes = [degree for degree in in_order(self.degrees) if degree_semitones(degree) == semitones]
+        bass = degree_of_fifths(degree_fifths(own_notes[0])) if own_notes else DEGREE_OF_SEMITONES[semitones]
+        return replace(self, bass=bass, typed="")
 
     def transposed(self, fifths: int) -> "Chord":
         """Move along the line of fifths. A voicing moves the short way, down by a tritone at most."""

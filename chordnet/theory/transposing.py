@@ -65,7 +65,7 @@ def _as_chord(cell: Cell) -> Chord:
 def _respelled(cell: Cell, chord: Chord, key: Key) -> Cell:
     if isinstance(cell, Chord):
         return chord
-    return Gap(chord.root if chord else None, cell.quality, tuple(map(key.spell, cell.options)))
+    return Gap(chord.root if chord else None, cell.quality, tuple(map(key.spell, cell.options)), cell.bass)
 
 
 def _moved_changes(by_measure: Sequence[Sequence[Change]], moves: Sequence[_Move]) -> list[list[Change]]:

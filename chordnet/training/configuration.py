@@ -17,7 +17,7 @@ from chordnet.recognition import Recogniser
 from chordnet.training import targets
 from chordnet.training.settings import AudioData, ChartData, Config, Em, Gradient
 
-_DOWNLOADED = ("irb", "irb_benchmark", "billboard")
+_DOWNLOADED = ("irb", "irb_benchmark", "billboard", "jazz", "pop")
 _TOO_LONG_TO_RECORD = ("vocabulary", "parts")
 
 

@@ -72,7 +72,7 @@ def fit_progressions(run: Run) -> Metrics:
         before = tune_scores(model.eval(), tunes)
         _announce(before)
     else:
-        model.start_from(train.rows.frequencies())
+        model.prepare(train, tunes.train)
     freeze(model, config.freeze)
     best = run.fit(model, ExcerptData(train, validation, config), learner)
     return {

@@ -25,6 +25,7 @@ class ChartData:
     slots_per_bar: int | None = None
     bars: int | None = 16  # Each tune gives so many of its last bars, or all of them,
     hop: int | None = None  # and with a hop also those that end every so many bars earlier.
+    whole: bool = False  # Each also gives itself whole and a short stretch, and all metres are kept.
     only_bars: int | None = None  # Keep only tunes of exactly this many bars,
     tunes: int | None = None  # or only this many training tunes.
     min_count: int = 1  # Chords that occur less often stay out of the vocabulary.

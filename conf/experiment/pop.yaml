@@ -1,9 +1,7 @@
 # @package _global_
 # The shipped pop model.
 defaults:
-  - override /data: billboard
-  - override /model: key_sharing
-model:
-  functions: 64
-  qualities: [maj, min, '7', min7, maj7, sus4, sus2, maj6, min6, dim, hdim7, aug]
-optimizer: {epochs: 8, lr: 0.1, weight_decay: 0.1}
+  - override /data: pop
+  - override /model: tunes
+model: {functions: 40, width: 32, genre: Pop, substitution: {lam: 4.0}}
+optimizer: {epochs: 6, lr: 0.1, weight_decay: 0.1, batch_size: 48}

@@ -8,5 +8,5 @@ model:
   heads: 4
   dropout: 0.1
   qualities: [maj7, maj6, min7, min6, '7', hdim7, dim7, sus4]
-data: {hop: 4}
+data: {whole: true}
 optimizer: {lr: 0.002, weight_decay: 0.3, clip: 1.0, batch_size: 48, epochs: 35, patience: 35}

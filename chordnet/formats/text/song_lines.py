@@ -94,7 +94,7 @@ def _word_tokens(word: str, accepts: Accepts) -> list[Token]:
         return [Token(word)]
     if re.fullmatch(r"[/.]+", word) or word in HOLDS:
         return [Token(sign) for sign in word]
-    is_gap = name == "." or re.fullmatch(r"\{\S+,\S+\}|[A-G][#b]?\?|\?[\w#]*", name)
+    is_gap = name == "." or re.fullmatch(r"\{\S+,\S+\}|(?:[A-G][#b]?\?|\?[\w#]*)(?:/[A-G][#b]?)?", name)
     if accepts(name.removeprefix("/")) or is_gap:
         return [Token(word)]
     if word[0] == "(" and word[-1] == ")" and " " in word and is_chord_line(word[1:-1], accepts):

@@ -1,0 +1,102 @@
+"""From drawn rows of slots to bars of chords in a key."""
+
+import random
+from collections.abc import Iterator, Sequence
+from fractions import Fraction
+from itertools import pairwise
+
+import torch
+from jaxtyping import Int
+from torch import Tensor
+
+from chordnet.composing.charting import shared_bars
+from chordnet.composing.detailing import FREE, Detailer, following_families
+from chordnet.composing.slots import chance_from, written
+from chordnet.models.details.events import NO_FAMILY
+from chordnet.models.protocol import ProgressionModel
+from chordnet.theory.chord import Chord
+from chordnet.theory.key import Key
+from chordnet.theory.progression import Bar, Held, Metre, Progression
+from chordnet.theory.sections import Section
+from chordnet.theory.spelling import by_region
+
+Entry = tuple[int, Fraction | int, int]  # A slot, how far into it, and a family.
+
+
+class _Arranger:
+    """Within a tune, one change is always played in one way, and so repeats and loops stay alike."""
+
+    def __init__(self, detailer: Detailer, key: Key, chance: random.Random) -> None:
+        self.detailer = detailer
+        self.key = key
+        self.chance = chance
+        self.per_bar = detailer.per_bar
+        self._in_key: dict[Chord, Chord] = {}
+        self._bars: dict[tuple, Bar] = {}  # By the identity of the chords that they hold.
+
+    def _entries(self, slots: Sequence[int], palette: int) -> list[Entry]:
+        """The last bar has no passing chords."""
+        entries: list[Entry] = []
+        passing: dict[tuple, list] = {}
+        for slot, change in enumerate(pairwise([*slots, NO_FAMILY])):
+            entries.append((slot, 0, change[0]))
+            if slot < len(slots) - self.per_bar:
+                half = slot % self.per_bar
+                if (change, half) not in passing:
+                    passing[change, half] = self.detailer.draw_passing(change, half, palette, self.chance)
+                entries += [(slot, offset, family) for offset, family in passing[change, half]]
+        return entries
+
+    def _moved(self, chord: Chord) -> Chord:
+        if chord not in self._in_key:
+            self._in_key[chord] = self.key.spell(chord.transposed(self.key.tonic))
+        return self._in_key[chord]
+
+    def _chords(self, families: list[int], palette: int) -> list[Chord]:
+        """The last chord is in root position and, unless it is the tonic, plain."""
+        changes = list(zip(families, following_families(families)))
+        ways = {change: self._moved(self.detailer.draw(change, FREE, palette, self.chance)) for change in dict.fromkeys(changes)}
+        if ways[changes[-1]].bass != "1" or not self.key.is_tonic(ways[changes[-1]]):
+            ways[changes[-1]] = self._moved(self.detailer.named(changes[-1])[0][0])
+        return by_region([ways[change] for change in changes], self.key)
+
+    def _bar(self, entries: list[tuple[int, Fraction | int, Chord]]) -> Bar:
+        key = tuple((half, offset, id(chord)) for half, offset, chord in entries)
+        if key not in self._bars:
+            length = self.detailer.metre.beats
+            starts = [half * length / self.per_bar + offset for half, offset, _ in entries]
+            lengths = [stop - start for start, stop in pairwise([*starts, length])]
+            self._bars[key] = tuple(Held(chord, beats) for (*_, chord), beats in zip(entries, lengths))
+        return self._bars[key]
+
+    def __call__(self, slots: Sequence[int]) -> list[Bar]:
+        palette = self.detailer.palettes.draw(self.chance)
+        entries = self._entries(slots, palette)
+        by_bar: list[list] = [[] for _ in range(len(slots) // self.per_bar)]
+        for (slot, offset, _), chord in zip(entries, self._chords([family for *_, family in entries], palette)):
+            bar, half = divmod(slot, self.per_bar)
+            if not by_bar[bar] or (by_bar[bar][-1][2] is not chord and by_bar[bar][-1][2] != chord):
+                by_bar[bar].append((half, offset, chord))
+        return [self._bar(bar) for bar in by_bar]
+
+
+def bars_of_rows(
+    model: ProgressionModel, drawn: Int[Tensor, "row time"], key: Key, metre: Metre, generator: torch.Generator
+) -> Iterator[list[Bar]]:
+    per_bar = model.slots_per_bar
+    if model.details:
+        arrange = _Arranger(Detailer(model.details, key.minor, metre, per_bar), key, chance_from(generator))
+        return map(arrange, drawn.tolist())
+    rows = (by_region(row, key) for row in written(model, drawn, key, generator))
+    return (list(Progression.from_slots(row, key, metre, per_bar).bars) for row in rows)
+
+
+def make_repeats_alike(bars: list[Bar], slots_by_bar: Sequence, sections: Sequence[Section]) -> None:
+    """Where a section has the slots of its next namesake, give it that one's chords too."""
+    later: dict[str, int] = {}
+    for name, first, count in reversed(sections):
+        if name in later:
+            start = later[name]
+            shared = shared_bars(slots_by_bar[first : first + count], slots_by_bar[start : start + count])
+            bars[first : first + shared] = bars[start : start + shared]
+        later[name] = first

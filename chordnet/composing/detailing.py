@@ -1,0 +1,174 @@
+"""Choosing the details of chords whose roots and families are settled: their colours and basses, and passing chords.
+
+Chords here are in C, and a family is a number among the 97.
+"""
+
+import random
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from fractions import Fraction
+from functools import cached_property
+from itertools import accumulate
+
+import numpy as np
+import torch
+from jaxtyping import Float
+
+from chordnet.models.details import PALETTES, UNKNOWN_COLOUR, Details
+from chordnet.models.details.events import NO_FAMILY, entrances, family_number, inner_beats
+from chordnet.models.details.terms import Change, sounding_changes
+from chordnet.theory.chord import FAMILY_CHORDS, QUALITIES, Chord
+from chordnet.theory.gap import Gap
+from chordnet.theory.pitch import degree_semitones, pitch_class
+from chordnet.theory.progression import Metre, Progression
+from chordnet.theory.styles import metre_number
+
+FREE = Gap()
+_RAREST_DETAIL = 0.04  # Beside the likeliest. Nobody wants a rarer one composed for them.
+_RAREST_PASSING_CHORD = 0.25
+_RAREST_PALETTE = 0.4
+_PLAIN = {QUALITIES[name] for name in ("maj", "min", "dim")} | {chord.degrees for chord in FAMILY_CHORDS}
+
+
+class Lottery:
+    """Draws a number by its weight, from among those that are at least ``rarest`` times the largest."""
+
+    def __init__(self, weights: np.ndarray, rarest: float = 0.0) -> None:
+        self.numbers = np.flatnonzero((weights > 0) & (weights >= rarest * weights.max())).tolist()
+        self.running = list(accumulate(weights[self.numbers].tolist()))
+
+    def draw(self, chance: random.Random) -> int:
+        return self.numbers[bisect_right(self.running, chance.random() * self.running[-1], hi=len(self.running) - 1)]
+
+
+def is_plain(chord: Chord) -> bool:
+    return chord.bass == "1" and chord.degrees in _PLAIN
+
+
+def following_families(families: Sequence[int]) -> list[int]:
+    """Return, for each, the next that differs from it."""
+    following = [NO_FAMILY] * len(families)
+    for index in range(len(families) - 2, -1, -1):
+        is_held = families[index + 1] == families[index]
+        following[index] = following[index + 1] if is_held else families[index + 1]
+    return following
+
+
+class Detailer:
+    """The details for a new tune or, given a chart, for more chords in that chart."""
+
+    def __init__(self, details: Details, minor: bool, metre: Metre, per_bar: int, chart: Progression | None = None):
+        self.details = details
+        self.device = details.palette.device
+        self.minor = torch.tensor(int(minor), device=self.device)
+        self.metre = metre
+        self.per_bar = per_bar
+        self.novelty = float(details.log_novelty.exp())
+        self.played: dict[Change, list[Chord]] = defaultdict(list)
+        if chart:
+            self.shares = details.palettes(chart, per_bar).numpy()
+            for _, chord, change in sounding_changes(list(entrances(chart, per_bar))):
+                self.played[change].append(chord)
+        else:
+            self.shares = details.palette.softmax(0).cpu().numpy()
+        self.palettes = Lottery(self.shares, _RAREST_PALETTE)
+        self._tables: dict[int, tuple[np.ndarray, np.ndarray]] = {}
+        self._lotteries: dict[tuple, Lottery] = {}
+        self._chords: dict[tuple[int, int], Chord] = {}
+
+    def _tensor(self, numbers: int | Sequence[int]) -> torch.Tensor:
+        return torch.tensor(numbers, device=self.device)
+
+    def _afresh(self, family: int) -> tuple[Float[np.ndarray, "next palette colour"], Float[np.ndarray, "next palette 12"]]:
+        if family not in self._tables:
+            context = (self._tensor([family] * len(FAMILY_CHORDS)), self._tensor(range(len(FAMILY_CHORDS))), self.minor)
+            colours = self.details.colour_log_probs(*context).exp().cpu().numpy()
+            self._tables[family] = colours, self.details.bass_log_probs(*context).exp().cpu().numpy()
+        return self._tables[family]
+
+    def _ways(self, change: Change) -> Float[np.ndarray, "palette colour bass"]:
+        colours, basses = (table[change[1]] for table in self._afresh(change[0]))
+        ways = self.novelty * colours[:, :, None] * basses[:, None]
+        before = self.played.get(change, [])
+        for chord in before:
+            ways[:, self.details.colour_of(chord)[0], degree_semitones(chord.bass)] += 1
+        return ways / (self.novelty + len(before))
+
+    def _chord(self, family: int, way: int) -> Chord:
+        if (family, way) not in self._chords:
+            colour, bass = divmod(way, 12)
+            coloured = replace(FAMILY_CHORDS[family], degrees=self.details.colours.chords[colour].degrees)
+            self._chords[family, way] = coloured.over(bass)
+        return self._chords[family, way]
+
+    def listed(self, gap: Gap, family: int) -> list[Chord]:
+        return list({chord.sound: chord for chord in gap.candidates() if family_number(chord) == family}.values())
+
+    def options(self, change: Change, gap: Gap) -> Float[np.ndarray, "palette option"]:
+        """Return the probability of each chord of the family that the gap lists, or else of each colour and bass."""
+        ways = self._ways(change)
+        if gap.candidates():
+            columns = []
+            for chord in self.listed(gap, change[0]):
+                colour, is_known = self.details.colour_of(chord)
+                columns.append(ways[:, colour, degree_semitones(chord.bass)] * (1 if is_known else UNKNOWN_COLOUR))
+            return np.array(columns).reshape(-1, PALETTES).T
+        if gap.bass is not None:
+            ways *= np.arange(12) == pitch_class(gap.bass - FAMILY_CHORDS[change[0]].root)
+        return ways.reshape(PALETTES, -1)
+
+    def probability(self, change: Change, gap: Gap) -> float:
+        """Return the probability that a chord of this family has a detail that the gap allows."""
+        return float(self.shares @ self.options(change, gap).sum(1))
+
+    def given_next(self, chord: Chord) -> Float[np.ndarray, "next"]:
+        """Return the probability of the chord's detail before each family."""
+        colours, basses = self._afresh(family_number(chord))
+        colour, _ = self.details.colour_of(chord)
+        return (colours[..., colour] * basses[..., degree_semitones(chord.bass)]) @ self.shares
+
+    def named(self, change: Change, gap: Gap = FREE) -> list[tuple[Chord, float]]:
+        """Return what stands for a family in a list, with its share: the gap's own chords, or the likeliest plain one."""
+        weights = self.shares @ self.options(change, gap)
+        if gap.candidates():
+            return list(zip(self.listed(gap, change[0]), (weights / weights.sum()).tolist()))
+        by_colour = weights.reshape(-1, 12).sum(1) * self._is_plain_colour
+        return [(gap.over_bass(self._chord(change[0], 12 * int(by_colour.argmax()))), 1.0)]
+
+    @cached_property
+    def _is_plain_colour(self) -> list[bool]:
+        return [is_plain(chord) for chord in self.details.colours.chords]
+
+    def draw(self, change: Change, gap: Gap, palette: int, chance: random.Random) -> Chord:
+        key = (change, palette, None if gap is FREE else gap)
+        is_listed = bool(gap.options or gap.quality)
+        if key not in self._lotteries:
+            self._lotteries[key] = Lottery(self.options(change, gap)[palette], 0 if is_listed else _RAREST_DETAIL)
+        option = self._lotteries[key].draw(chance)
+        return self.listed(gap, change[0])[option] if is_listed else self._chord(change[0], option)
+
+    def passing(self, slots: Sequence[int], following: Sequence[int]) -> Float[np.ndarray, "pair family"]:
+        """Return the probability of each family between each of these slots and the next."""
+        return self.details.passing_log_probs(self._tensor(slots), self._tensor(following), self.minor).exp().cpu().numpy()
+
+    @cached_property
+    def _coming_in(self) -> list:
+        """The probability of a passing chord, by the half of the bar, the point, whether slots differ, and palette."""
+        return self.details.coming_in_logits(metre_number(self.metre)).sigmoid().tolist()
+
+    def draw_passing(self, change: Change, half: int, palette: int, chance: random.Random) -> list[tuple[Fraction, int]]:
+        """Return the families that come in on a slot's later beats, each with how far into the slot."""
+        drawn = []
+        for offset, point in self._inner_beats:
+            if chance.random() < self._coming_in[half][point][change[0] != change[1]][palette]:
+                if change not in self._lotteries:
+                    weights = self.passing([change[0]], [change[1]])[0, :NO_FAMILY]
+                    self._lotteries[change] = Lottery(weights, _RAREST_PASSING_CHORD)
+                drawn.append((offset, self._lotteries[change].draw(chance)))
+        return drawn
+
+    @cached_property
+    def _inner_beats(self) -> list[tuple[Fraction, int]]:
+        return list(inner_beats(self.metre, self.per_bar).items())
