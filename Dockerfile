@@ -1,7 +1,7 @@
 # docker build -t chordnet .
 # docker run --rm --gpus all --user "$(id -u)" -v "$PWD:/music" chordnet recognize song.mp3
 # PyTorch's wheels carry CUDA, so the host needs only its driver. Without --gpus, the CPU is used.
-FROM python:3.12-slim
+FROM python:3.15-slim
 
 # Triton builds a small launcher for each kernel, and torch.compile builds C++.
 RUN apt-get update && apt-get install --yes --no-install-recommends g++ && rm -r /var/lib/apt/lists/*

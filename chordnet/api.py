@@ -3,7 +3,6 @@ text, a path, a LeadSheet or a Progression.
 """
 
 import warnings
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +11,7 @@ from chordnet.composing import filling, harmonising, reharmonising, sampling, sc
 from chordnet.composing.listening import melody_weights
 from chordnet.composing.slots import Slotted
 from chordnet.errors import ChordnetError, ChordnetWarning
+from chordnet.models.melody.network import GENRES
 from chordnet.models.protocol import ProgressionModel
 from chordnet.reading import read, read_melody
 from chordnet.theory.key import Key
@@ -125,7 +125,7 @@ def reharmonize(
 
 def harmonize(
     melody: str | Path | LeadSheet,
-    model: Model | Mapping[str, Model] | None = None,
+    model: Model | None = None,
     n: int | None = None,
     *,
     key: KeyName = None,
@@ -135,14 +135,11 @@ def harmonize(
     """Return a melody with its most probable chords or, given n or a seed, with exact samples.
 
     The chords that it has already are kept, unless they are to be replaced. With no model, the shipped style that
-    suits the melody is used; of several models by name, likewise.
+    suits the melody is used.
     """
     if n is None and seed is not None:
         n = 1
-    if model is None:
-        model = {style: style for style in harmonising.DEFAULT_STYLES}
-    named = model if isinstance(model, Mapping) else {"the model": model}
-    models = {name: _model(each) for name, each in named.items()}
+    models = _model(model) if model else {genre: _model(genre) for genre in GENRES}
     return harmonising.harmonise(models, checkpoint.opened("melody"), read_melody(melody), _key(key), n, seed, replace)
 
 

@@ -64,5 +64,5 @@ def same(path: Path, other: str | Path) -> bool:
     """Say whether ``other``, which may be any text at all, names this existing file."""
     try:
         return path.samefile(Path(other).expanduser())
-    except (OSError, ValueError, RuntimeError):
+    except OSError, ValueError, RuntimeError:
         return False

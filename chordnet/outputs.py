@@ -13,7 +13,7 @@ def _identity(path: Path) -> tuple[int, int] | None:
     """Return what all the names of one file share."""
     try:
         status = path.expanduser().stat()
-    except (OSError, ValueError, RuntimeError):
+    except OSError, ValueError, RuntimeError:
         return None
     return status.st_dev, status.st_ino
 

@@ -13,7 +13,9 @@ def declare(parser: argparse.ArgumentParser) -> None:
     scored.add_argument("--estimates", metavar="PATH", help="label files to score against those of --data")
     parser.add_argument("--data", metavar="PATH", help="charts, labelled audio or MIDI, or reference label files")
     parser.add_argument(
-        "--corpus", choices=["starter", "irb", "irb_benchmark", "billboard", "chorales", "jazz", "pop", "folk"], help="a named corpus"
+        "--corpus",
+        choices=["starter", "irb", "irb_benchmark", "billboard", "chorales", "jazz", "pop", "folk"],
+        help="a named corpus",
     )
     parser.add_argument("--labels", metavar="PATH", help="where the audio's labels are, if not under --data")
     parser.add_argument(

@@ -16,11 +16,9 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    from chordnet import api, checkpoint
-    from chordnet.composing.harmonising import DEFAULT_STYLES
+    from chordnet import api
 
     melody = api.read_melody(options.melody, options.tune)
-    names = [options.model] if options.model else DEFAULT_STYLES
-    models = {name: checkpoint.load(name, options.device) for name in names}
+    model = common.load(options) if options.model else None
     asked = {"key": options.key, "seed": options.seed, "replace": options.replace}
-    common.emit(options, api.harmonize(melody, models, options.n, **asked), options.melody)
+    common.emit(options, api.harmonize(melody, model, options.n, **asked), options.melody)

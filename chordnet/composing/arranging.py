@@ -55,7 +55,10 @@ class _Arranger:
     def _chords(self, families: list[int], palette: int) -> list[Chord]:
         """The last chord is in root position and, unless it is the tonic, plain."""
         changes = list(zip(families, following_families(families)))
-        ways = {change: self._moved(self.detailer.draw(change, FREE, palette, self.chance)) for change in dict.fromkeys(changes)}
+        ways = {
+            change: self._moved(self.detailer.draw(change, FREE, palette, self.chance))
+            for change in dict.fromkeys(changes)
+        }
         if ways[changes[-1]].bass != "1" or not self.key.is_tonic(ways[changes[-1]]):
             ways[changes[-1]] = self._moved(self.detailer.named(changes[-1])[0][0])
         return by_region([ways[change] for change in changes], self.key)

@@ -92,6 +92,8 @@ class Blueprint(NamedTuple):
             demands.append(Demand(last, slice(-1, None), _is_dominant, "turnaround ending"))
         if ending == "tonic":
             home = Key(0, minor)
-            is_home = _blues_chord(0, minor) if self.is_blues else lambda chord: home.is_tonic(chord) and chord.bass == "1"
+            is_home = (
+                _blues_chord(0, minor) if self.is_blues else lambda chord: home.is_tonic(chord) and chord.bass == "1"
+            )
             demands.append(Demand(last, slice(-2, None), is_home, "tonic ending"))
         return demands

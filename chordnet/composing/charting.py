@@ -42,9 +42,9 @@ class Charter:
         return [Measure(self.metre, self.beats, changes_in(bar)) for bar in bars]
 
     def _repeated(self, first: Sequence[Bar], second: Sequence[Bar]) -> list[Measure] | None:
-        """Return the two as one with repeat signs, if they have more in common than not."""
+        """Return the two as one with repeat signs, if they share at least their first half."""
         shared = shared_bars(first, second)
-        if 2 * shared <= len(first):
+        if 2 * shared < len(first):
             return None
         measures = self._measures(first)
         measures[0].signs.opens = True

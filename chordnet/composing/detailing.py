@@ -81,7 +81,9 @@ class Detailer:
     def _tensor(self, numbers: int | Sequence[int]) -> torch.Tensor:
         return torch.tensor(numbers, device=self.device)
 
-    def _afresh(self, family: int) -> tuple[Float[np.ndarray, "next palette colour"], Float[np.ndarray, "next palette 12"]]:
+    def _afresh(
+        self, family: int
+    ) -> tuple[Float[np.ndarray, "next palette colour"], Float[np.ndarray, "next palette 12"]]:
         if family not in self._tables:
             context = (self._tensor([family] * len(FAMILY_CHORDS)), self._tensor(range(len(FAMILY_CHORDS))), self.minor)
             colours = self.details.colour_log_probs(*context).exp().cpu().numpy()
@@ -130,7 +132,7 @@ class Detailer:
         return (colours[..., colour] * basses[..., degree_semitones(chord.bass)]) @ self.shares
 
     def named(self, change: Change, gap: Gap = FREE) -> list[tuple[Chord, float]]:
-        """Return what stands for a family in a list, with its share: the gap's own chords, or the likeliest plain one."""
+        """Return what stands for a family, with its share: the gap's own chords, or the likeliest plain one."""
         weights = self.shares @ self.options(change, gap)
         if gap.candidates():
             return list(zip(self.listed(gap, change[0]), (weights / weights.sum()).tolist()))
@@ -151,14 +153,18 @@ class Detailer:
 
     def passing(self, slots: Sequence[int], following: Sequence[int]) -> Float[np.ndarray, "pair family"]:
         """Return the probability of each family between each of these slots and the next."""
-        return self.details.passing_log_probs(self._tensor(slots), self._tensor(following), self.minor).exp().cpu().numpy()
+        return (
+            self.details.passing_log_probs(self._tensor(slots), self._tensor(following), self.minor).exp().cpu().numpy()
+        )
 
     @cached_property
     def _coming_in(self) -> list:
         """The probability of a passing chord, by the half of the bar, the point, whether slots differ, and palette."""
         return self.details.coming_in_logits(metre_number(self.metre)).sigmoid().tolist()
 
-    def draw_passing(self, change: Change, half: int, palette: int, chance: random.Random) -> list[tuple[Fraction, int]]:
+    def draw_passing(
+        self, change: Change, half: int, palette: int, chance: random.Random
+    ) -> list[tuple[Fraction, int]]:
         """Return the families that come in on a slot's later beats, each with how far into the slot."""
         drawn = []
         for offset, point in self._inner_beats:

@@ -37,7 +37,7 @@ class Candidate(NamedTuple):
 
 
 class Choices(NamedTuple):
-    """The likeliest chords for one open slot, or for a gap between slots, given all that is fixed. Beats count from 1."""
+    """The likeliest chords for an open slot or a gap between slots, given all that is fixed. Beats count from 1."""
 
     bar: int
     beat: float
@@ -184,11 +184,15 @@ def _gaps(slotted: Slotted) -> _Gaps:
 
 def _weights(slotted: Slotted, gaps: _Gaps, melody: Melody) -> ChordWeights:
     open_slots = gaps.weights()
-    weights = slotted.model.weights([[Gap() if slot in open_slots else chord for slot, chord in enumerate(slotted.slots)]])
+    weights = slotted.model.weights(
+        [[Gap() if slot in open_slots else chord for slot, chord in enumerate(slotted.slots)]]
+    )
     for slot, slot_weights in open_slots.items():
         if slot_weights.max().isinf():
             owner = slotted.owners[slot]
-            raise ChordnetError(f"bar {slotted.bar_of[owner]}: the model knows no chord that fits {slotted.sheet.gaps[owner]}")
+            raise ChordnetError(
+                f"bar {slotted.bar_of[owner]}: the model knows no chord that fits {slotted.sheet.gaps[owner]}"
+            )
         weights[0, slot] = to_device(slot_weights, weights.device) + (0 if melody is None else melody[slot])
     return weights
 

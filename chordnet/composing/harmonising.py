@@ -13,9 +13,9 @@ from chordnet.composing.slots import Slotted, check_bars, check_draws, composing
 from chordnet.errors import remark
 from chordnet.inference.precision import to_device
 from chordnet.models.melody import MelodyEncoder, roots_of
-from chordnet.models.melody_features import hear
-from chordnet.models.melody_keys import as_written, stated_key
-from chordnet.models.melody_network import KINDS, STYLES, Opinion
+from chordnet.models.melody.features import hear
+from chordnet.models.melody.keys import as_written, stated_key
+from chordnet.models.melody.network import GENRES, KINDS, Opinion
 from chordnet.models.protocol import ExactModel, ProgressionModel, exact
 from chordnet.theory.chord import QUALITIES, Chord
 from chordnet.theory.gap import Gap
@@ -29,8 +29,8 @@ from chordnet.theory.playing import completes
 from chordnet.theory.spelling import by_region
 from chordnet.theory.styles import slots_in
 
-DEFAULT_STYLES = ("jazz", "folk", "pop")
 STALL_BARS = 8  # No root is chosen for so long.
+_COLD = 0.1
 _REQUEST = "harmonise a melody"
 _TRIADS = {"maj7": "maj", "maj6": "maj", "min7": "min", "min6": "min"}
 _ODDS_FOR_A_TRIAD = 3  # Lead sheets leave out many a seventh that a player adds.
@@ -81,11 +81,12 @@ def _plain_chain(slotted: Slotted) -> ExactModel:
     return exact(slotted.model.through_composed(), _REQUEST)
 
 
-def _suited_style(styles: Mapping[str, Slotted], opinion: Opinion) -> str:
-    scores = {}
-    for name, slotted in styles.items():
-        scores[name] = float(opinion.styles[STYLES.index(name)]) if name in STYLES else -100
-    return max(scores, key=lambda name: scores[name])
+def _suited(models: ProgressionModel | Mapping[str, ProgressionModel], opinion: Opinion) -> ProgressionModel:
+    if isinstance(models, ProgressionModel):
+        return models
+    genre = GENRES[int(opinion.genres.argmax())]
+    remark(f"harmonised as {genre}, which suits the melody best; --model chooses another style")
+    return models[genre]
 
 
 def _root_probabilities(slotted: Slotted, weights: Tensor, opinion: Opinion) -> Float[Tensor, "slot root"]:
@@ -144,6 +145,11 @@ def _likeliest(slotted: Slotted, weights: Tensor, opinion: Opinion) -> Int[Tenso
     return (posterior * (is_minor == wants_minor)).argmax(1)[None]
 
 
+def _nearly_best(slotted: Slotted, weights: Tensor) -> Int[Tensor, "1 slot"]:
+    """Voicings that were chosen slot by slot would not join up, so draw a whole row at a low temperature."""
+    return slotted.model.tempered(_COLD).draw(weights / _COLD, 1, generator_for(0))[0]
+
+
 def _plain_where_wanted(row: Sequence[Chord], kinds: Float[Tensor, "slot root kind"]) -> list[Chord]:
     """Drop the seventh or sixth of a major or minor chord, unless the melody is of a kind to have it there."""
     chords: list[Chord] = []
@@ -183,7 +189,7 @@ def _versions(slotted: Slotted, drawn: Int[Tensor, "row slot"], opinion: Opinion
 
 @composing()
 def harmonise(
-    models: Mapping[str, ProgressionModel],
+    models: ProgressionModel | Mapping[str, ProgressionModel],
     encoder: MelodyEncoder,
     sheet: LeadSheet,
     key: Key | None = None,
@@ -193,7 +199,7 @@ def harmonise(
 ) -> list[LeadSheet]:
     """Return n exact samples given the melody or, if n is None, the most probable chord for each open slot.
 
-    Of several models, the one that suits the melody is used.
+    Given a model for each of ``GENRES``, the one that suits the melody is used.
     """
     melody = score_of(sheet).melody()
     chart = with_gaps(sheet, not replaces_chords)
@@ -207,16 +213,14 @@ def harmonise(
     opinion = encoder(hear(melody, chart.outline, per_bar, stated))
     tonality = stated or _heard_key(opinion)
 
-    styles = {name: Slotted(model.tempered(encoder.temperature), chart, tonality) for name, model in models.items()}
-    style = _suited_style(styles, opinion)
-    if len(styles) > 1:
-        remark(f"harmonised as {style}, which suits the melody best; --model chooses another style")
-    slotted = styles[style]
+    slotted = Slotted(_suited(models, opinion).tempered(encoder.temperature), chart, tonality)
     if slotted.per_bar != per_bar:
         opinion = encoder(hear(melody, chart.outline, slotted.per_bar, stated))
 
     weights = _weights(slotted, opinion.evidence)
-    if n is None:
+    if n is None and slotted.model.vocabulary.voiced:
+        drawn = _nearly_best(slotted, weights)
+    elif n is None:
         drawn = _likeliest(slotted, weights, opinion)
     else:
         check_draws(n, len(slotted.slots))

@@ -7,7 +7,7 @@ from torch import Tensor
 from chordnet.composing.slots import Slotted
 from chordnet.inference.precision import to_device
 from chordnet.models.melody import MelodyEncoder, on_chords
-from chordnet.models.melody_features import hear
+from chordnet.models.melody.features import hear
 from chordnet.theory.notating import score_of
 from chordnet.theory.pitch import pitch_class
 

@@ -1,4 +1,4 @@
-"""The gaps of a chart among its fixed chords, for a model that knows details: what they ask, and how they are written."""
+"""A chart's gaps among its fixed chords, for a model that knows details: what they ask, and how they are written."""
 
 import random
 from collections.abc import Sequence
@@ -84,7 +84,9 @@ class OpenChords:
         return hint
 
     def slot_weights(self) -> dict[int, ByFamily]:
-        return {self.items[n].slot: weights for n, weights in self._weights.items() if not self.items[n].is_between_slots}
+        return {
+            self.items[n].slot: weights for n, weights in self._weights.items() if not self.items[n].is_between_slots
+        }
 
     def between(self, place: int, slots: Sequence[int]) -> ByFamily:
         """Return the probabilities for a gap between slots. A plain ``?`` there asks for a change of chord."""

@@ -57,7 +57,9 @@ class _Alternatives:
         self.families = [chord.simplified().sound for chord in self.model.vocabulary]
         self.names = vocabulary_in(self.model, slotted.key)
         if self.model.details:
-            self.detailer = Detailer(self.model.details, slotted.key.minor, slotted.chart.metre, slotted.per_bar, slotted.chart)
+            self.detailer = Detailer(
+                self.model.details, slotted.key.minor, slotted.chart.metre, slotted.per_bar, slotted.chart
+            )
             plain = [self.detailer.named((family, NO_FAMILY))[0][0] for family in range(NO_FAMILY)]
             self.names[:NO_FAMILY] = [slotted.key.spell(chord.transposed(slotted.key.tonic)) for chord in plain]
         self._sounding = sounding(self.model).cpu()
@@ -74,7 +76,9 @@ class _Alternatives:
 
     def _named(self, index: int) -> dict[int, Substitution]:
         """To an arranger's usual choices, add what the tune itself has there another time round."""
-        listed = substitutions(self.chords[index], self._neighbour(index, -1), self._neighbour(index, 1), self.slotted.key)
+        listed = substitutions(
+            self.chords[index], self._neighbour(index, -1), self._neighbour(index, 1), self.slotted.key
+        )
         for other in self._parallels.get(index, []):
             listed.append(Substitution(self.chords[other], f"as in bar {self.slotted.bar_of[other]}", 1.0))
         named: dict[int, Substitution] = {}
@@ -98,7 +102,7 @@ class _Alternatives:
 def _contexts(model: ExactModel, slotted: Slotted, spans: list[Span]) -> dict[int, Float[Tensor, "chord"]]:
     """Return each chord's probability in each span, given the chart around it."""
     weights = model.weights([slotted.slots])[0]
-    contexts = []
+    contexts: list[Tensor] = []
     for first, neighbours in groupby(spans, lambda span: model.context_start(span.start)):
         starts, stops = torch.tensor([span[1:] for span in neighbours]).T[..., None]
         window = weights[first : int(stops[-1]) + CONTEXT]
@@ -118,7 +122,9 @@ def _passing_contexts(slotted: Slotted, detailer: Detailer) -> dict[int, Float[T
     }
 
 
-def _ranked(alternatives: _Alternatives, index: int, context: Tensor, heard: Tensor | float, top: int) -> list[Substitute]:
+def _ranked(
+    alternatives: _Alternatives, index: int, context: Tensor, heard: Tensor | float, top: int
+) -> list[Substitute]:
     """Of a chord's voicings, only the best is listed."""
     weights, named = alternatives.of(index)
     shares = (weights + _CONTEXT_POWER * context.clamp_min(1e-30).log() + heard).softmax(0)
@@ -147,7 +153,9 @@ def substitutes(slotted: Slotted, top: int = 5, bar: int | None = None, melody: 
         contexts |= _passing_contexts(slotted, alternatives.detailer)
     heard = {} if melody is None else {index: melody[start:stop].mean(0).cpu() for index, start, stop in spans}
     return [
-        Substitutes(slotted.bar_of[n], alternatives.chords[n], _ranked(alternatives, n, contexts[n], heard.get(n, 0.0), top))
+        Substitutes(
+            slotted.bar_of[n], alternatives.chords[n], _ranked(alternatives, n, contexts[n], heard.get(n, 0.0), top)
+        )
         for n in sorted(asked & set(contexts))
     ]
 
@@ -157,7 +165,10 @@ def _ties(slotted: Slotted, originals: list[int]) -> list[int]:
     if not slotted.model.knows_form:
         return originals
     repeated = zip(slotted.slots, slotted.written_originals, originals)
-    return [written if written >= 0 else heard if slotted.slots[heard] == chord else -1 for chord, written, heard in repeated]
+    return [
+        written if written >= 0 else heard if slotted.slots[heard] == chord else -1
+        for chord, written, heard in repeated
+    ]
 
 
 def _with_changes(model: ExactModel, weights: Tensor, is_change: Tensor, counts: Tensor, wanted: float) -> Tensor:

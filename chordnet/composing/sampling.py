@@ -74,22 +74,24 @@ def _lead_in(model: ProgressionModel, slots: int) -> int:
     return 0 if model.learns_whole_tunes else -padded % model.period
 
 
-def _written_once(spans: Sequence[Passage], slots: int) -> Int[Tensor, "time"]:
+def _written_once(passages: Sequence[Passage], slots: int) -> Int[Tensor, "time"]:
     """Return where each slot is in a row that has each section just once."""
-    if not spans:
+    if not passages:
         return torch.arange(slots)
-    materials = list(dict.fromkeys(span.material for span in spans))
-    length = slots // len(spans)
-    return torch.cat([torch.arange(length) + length * materials.index(span.material) for span in spans])
+    materials = list(dict.fromkeys(passage.material for passage in passages))
+    length = slots // len(passages)
+    return torch.cat([torch.arange(length) + length * materials.index(passage.material) for passage in passages])
 
 
-def _drawer(model: ProgressionModel, weights: Weights, spans: tuple[Passage, ...], generator: torch.Generator) -> Callable:
+def _drawer(
+    model: ProgressionModel, weights: Weights, passages: tuple[Passage, ...], generator: torch.Generator
+) -> Callable:
     """Return a function from a number of tunes to so many rows, which are -1 if there are none."""
     if model.knows_form:
-        in_form = model.following(Outline(spans, is_binding=True))
+        in_form = model.following(Outline(passages, is_binding=True))
         return lambda count: in_form.draw(weights[None], count, generator)[0]
 
-    places = to_device(_written_once(spans, len(weights)), model.device)
+    places = to_device(_written_once(passages, len(weights)), model.device)
     once = weights.new_zeros(int(places.max()) + 1, weights.shape[1]).index_add(0, places, weights)
     lead = _lead_in(model, len(once))
     padded = torch.nn.functional.pad(once, (0, 0, lead, 0))
@@ -145,12 +147,14 @@ def sample(
     per_bar = model.slots_per_bar
     most = check_draws(n, blueprint.bars * per_bar)
 
-    spans = tuple(Passage(s.material, s.first * per_bar, (s.first + s.bars) * per_bar, s.part) for s in blueprint.sections)
-    draw = _drawer(model, _weights(model, blueprint, ending), spans, generator)
-    is_good = taste.judge(model, blueprint, spans, ending)
+    passages = tuple(Passage(s.material, s.first * per_bar, s.stop * per_bar, s.part) for s in blueprint.sections)
+    draw = _drawer(model, _weights(model, blueprint, ending), passages, generator)
+    is_good = taste.judge(model, blueprint, ending)
     drawn = _kept(draw, is_good, n, most) if is_good else draw(n).cpu()
     if (drawn < 0).any():
-        raise ChordnetError(f"bar {blueprint.bars}: the model has no way to reach a {ending} ending; raise the temperature")
+        raise ChordnetError(
+            f"bar {blueprint.bars}: the model has no way to reach a {ending} ending; raise the temperature"
+        )
 
     charter = Charter(metre)
     sheets = []

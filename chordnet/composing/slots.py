@@ -148,12 +148,13 @@ class Slotted:
 
     def _outline(self) -> Outline:
         """A gap under repeat signs gets one answer, and so is tied to its first playing."""
-        sections = [
-            Passage(section.material, *map(self._first_slot, (section.first, section.first + section.bars)), section.part)
+        passages = [
+            Passage(section.material, self._first_slot(section.first), self._first_slot(section.stop), section.part)
             for section in sections_of(self.sheet)
         ]
         ties = [first if owner in self.gaps else -1 for first, owner in zip(self.written_originals, self.owners)]
-        return Outline(tuple(span for span in sections if span.start < span.stop), tuple(ties) if max(ties) >= 0 else ())
+        sections = tuple(passage for passage in passages if passage.start < passage.stop)
+        return Outline(sections, tuple(ties) if max(ties) >= 0 else ())
 
     @cached_property
     def written_originals(self) -> list[int]:

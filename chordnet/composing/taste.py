@@ -1,15 +1,104 @@
 """What a player would turn down in a new tune, and no weight on single slots can rule out."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from itertools import combinations
 
+import torch
 from jaxtyping import Bool, Int
 from torch import Tensor
 
 from chordnet.composing.blueprints import Blueprint
-from chordnet.models.protocol import ProgressionModel, Passage
+from chordnet.models.protocol import ProgressionModel
+from chordnet.theory.key import Key
+from chordnet.theory.pitch import pitch_class
 
-Judge = Callable[[Int[Tensor, "row time"]], Bool[Tensor, "row"]]
+Rows = Int[Tensor, "row time"]
+ByRow = Bool[Tensor, "row"]
+Judge = Callable[[Rows], ByRow]
+
+_SHORTEST = 8  # In bars. Anything shorter is a fragment, and is not judged.
+_LONGEST = 64  # Past this, some fault is all but certain.
+_FEWEST_ROOTS = 3
+_TONIC_STALL = 4  # The most bars on the tonic,
+_OTHER_STALL = 2  # and on any other root.
+_RAREST_CHANGE = 2e-4  # As a share of the changes in the tunes that the model learnt from.
+_RAREST_JOIN = 0.03  # As a share of the changes from a chord.
+_CADENCE_ROOTS = (1, 5, 7, 10)
+_LEADING_STEPS = (5, 11)  # Down a fifth, or a semitone.
+_MOST_ALIKE = 0.6  # The share of slots that two sections of different names may have in common.
 
 
-def judge(model: ProgressionModel, blueprint: Blueprint, spans: Sequence[Passage], ending: str) -> Judge | None:
-    return None
+def _has_run(is_same_as_before: Bool[Tensor, "row step"], steps: int) -> ByRow:
+    return is_same_as_before.unfold(1, steps, 1).all(2).any(1)
+
+
+class _Taste:
+    def __init__(self, model: ProgressionModel, changes: Tensor, blueprint: Blueprint, ending: str) -> None:
+        self.per_bar = model.slots_per_bar
+        self.sections = blueprint.sections
+        firsts = [section.first for section in self.sections] or range(0, blueprint.bars - _SHORTEST + 1, _SHORTEST)
+        self.starts = [first * self.per_bar for first in firsts[1:]]
+        self.needs_cadence = ending == "tonic" and not blueprint.is_blues
+        self.wants_surprises = model.temperature > 1
+        self.roots = torch.tensor([pitch_class(chord.root) for chord in model.vocabulary])
+        self.is_tonic = torch.tensor([Key(0, bool(model.minor)).is_tonic(chord) for chord in model.vocabulary])
+        is_held = torch.eye(len(changes), dtype=torch.bool)
+        moves = changes.masked_fill(is_held, 0)
+        self.is_familiar = is_held | (moves >= _RAREST_CHANGE * moves.sum())
+        self.joins_well = is_held | self.is_tonic[:, None] | (moves >= _RAREST_JOIN * moves.sum(1, keepdim=True))
+
+    def _moves_along(self, rows: Rows) -> ByRow:
+        roots = self.roots[rows]
+        stays = roots[:, 1:] == roots[:, :-1]
+        stalls = _has_run(stays, _TONIC_STALL * self.per_bar)
+        stalls |= _has_run(stays & (roots[:, 1:] != 0), _OTHER_STALL * self.per_bar)
+        distinct = torch.zeros(len(rows), 12).scatter_(1, roots, 1).sum(1)
+        return ~stalls & (distinct >= _FEWEST_ROOTS)
+
+    def _joins_up(self, rows: Rows) -> ByRow:
+        """The chain does not hear what a repeat begins with. A section must come to rest, or lead to the next."""
+        starts = torch.tensor(self.starts, dtype=torch.long)
+        before = rows[:, starts - 1]
+        after = rows[:, starts]
+        rests = (self.roots[before] == 0) | (self.roots[before] == 7) | (self.roots[after] == 0)
+        leads = torch.isin((self.roots[after] - self.roots[before]) % 12, torch.tensor(_LEADING_STEPS))
+        return (self.joins_well[before, after] & (rests | leads)).all(1)
+
+    def _is_idiomatic(self, rows: Rows) -> ByRow:
+        return self.is_familiar[rows[:, :-1], rows[:, 1:]].all(1) & self._joins_up(rows)
+
+    def _cadences(self, rows: Rows) -> ByRow:
+        roots = self.roots[rows]
+        last_away = (torch.arange(rows.shape[1]) * (roots != 0)).amax(1, keepdim=True)
+        return torch.isin(roots.gather(1, last_away)[:, 0], torch.tensor(_CADENCE_ROOTS))
+
+    def _has_contrast(self, rows: Rows) -> ByRow:
+        """Sections of different names differ, and already in their first two bars."""
+        contrasts = torch.ones(len(rows), dtype=torch.bool)
+        roots_by_bar = self.roots[rows].unflatten(1, (-1, self.per_bar))
+        firsts = {name: roots_by_bar[:, first : first + bars].flatten(1) for name, first, bars in self.sections[::-1]}
+        for first, second in combinations(firsts.values(), 2):
+            is_same = first == second
+            contrasts &= (is_same.float().mean(1) <= _MOST_ALIKE) & ~is_same[:, : 2 * self.per_bar].all(1)
+        return contrasts
+
+    def __call__(self, rows: Rows) -> ByRow:
+        is_good = self._moves_along(rows) & self._has_contrast(rows)
+        if not self.wants_surprises:
+            is_good &= self._is_idiomatic(rows)
+        return is_good & self._cadences(rows) if self.needs_cadence else is_good
+
+
+def _is_possible(model: ProgressionModel) -> Judge:
+    """A model that knows nothing of form draws each section once, and may forbid a step between two of them."""
+    return lambda rows: model(model.vocabulary.numbered(rows)).isfinite().cpu()
+
+
+def judge(model: ProgressionModel, blueprint: Blueprint, ending: str) -> Judge | None:
+    """Return the test that a drawn tune must pass, if there is one."""
+    changes = model.changes_seen()
+    if changes is None:
+        return _is_possible(model) if len(blueprint.sections) > 1 else None
+    if not _SHORTEST <= blueprint.bars <= _LONGEST:
+        return None
+    return _Taste(model, changes.cpu(), blueprint, ending)

@@ -103,7 +103,7 @@ def _chorales() -> list[Chorale]:
     cached = files.cache_folder() / f"chorales-with-voices-{music21.__version__}.json"
     try:
         return _parsed(cached)
-    except (OSError, ChordnetError):
+    except OSError, ChordnetError:
         paths = sorted(path for path in music21.corpus.getComposer("bach") if path.suffix == ".mxl")
         scores = filter(_is_in_four, map(music21.corpus.parse, paths))
         files.write(cached, json.dumps([_to_plain(score) for score in scores]))

@@ -56,7 +56,7 @@ def without_leaks(corpus: Corpus) -> Corpus:
 
 
 def jazz(irb: Corpus, folder: str | Path) -> Corpus:
-    standards = _tunes(melodies.standards(str(folder))["train"])
+    standards = _tunes(melodies.standards(folder)["train"])
     return _joined(irb, [*_playlists(folder, "jazz", "blues"), *standards])
 
 
@@ -65,5 +65,5 @@ def pop(billboard: Corpus, folder: str | Path) -> Corpus:
 
 
 def folk(folder: str | Path | None) -> Corpus:
-    splits = melodies.folk_tunes(folder and str(folder))
+    splits = melodies.folk_tunes(folder)
     return Corpus(tuple(tune for split, sheets in splits.items() for tune in _tunes(sheets, split)))

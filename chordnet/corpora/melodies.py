@@ -2,6 +2,7 @@
 
 import re
 import zlib
+from pathlib import Path
 
 from chordnet.corpora.folder import member
 from chordnet.corpora.splits import duplicate_groups
@@ -12,7 +13,7 @@ from chordnet.theory.lead_sheet import LeadSheet
 Splits = dict[str, list[LeadSheet]]
 
 
-def standards(folder: str | None) -> Splits:
+def standards(folder: str | Path | None) -> Splits:
     """They are split by their titles."""
     splits: Splits = {"train": [], "validation": [], "test": []}
     for name, sheet in read_sheets(member(folder, "lead-sheets/openewld*")).sheets:
@@ -21,7 +22,7 @@ def standards(folder: str | None) -> Splits:
     return splits
 
 
-def folk_tunes(folder: str | None) -> Splits:
+def folk_tunes(folder: str | Path | None) -> Splits:
     """Tunes that are alike stay in one split."""
     sheets = [sheet for _, sheet in read_sheets(member(folder, "nottingham")).sheets if sheet.has_chords]
     groups = duplicate_groups([Tune(sheet.title, sheet.progression) for sheet in sheets]).tolist()

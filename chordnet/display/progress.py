@@ -2,12 +2,9 @@
 
 import sys
 from collections.abc import Iterator, Sequence
-from typing import TypeVar
-
-Item = TypeVar("Item")
 
 
-def progress(items: Sequence[Item], description: str) -> Iterator[Item]:
+def progress[Item](items: Sequence[Item], description: str) -> Iterator[Item]:
     if len(items) < 2 or not sys.stderr.isatty():
         yield from items
         return

@@ -12,17 +12,16 @@ from pathlib import Path
 from typing import ClassVar
 
 from chordnet import checkpoint
-from chordnet.composing.harmonising import DEFAULT_STYLES, harmonise
+from chordnet.composing.harmonising import harmonise
 from chordnet.corpora.folder import member
 from chordnet.corpora.melodies import folk_tunes, standards
 from chordnet.corpora.sources import open_corpus
 from chordnet.errors import ChordnetError, ChordnetWarning
 from chordnet.evaluation.harmonising import bare_melody, scores
-from chordnet.models import melody_learning
-from chordnet.models.melody import MelodyEncoder
-from chordnet.models.melody_examples import Patchwork, example_of, without_melody
-from chordnet.models.melody_learning import Source
-from chordnet.models.melody_network import STYLES
+from chordnet.models.melody import MelodyEncoder, learning
+from chordnet.models.melody.examples import Patchwork, example_of, without_melody
+from chordnet.models.melody.learning import Source
+from chordnet.models.melody.network import GENRES, MelodyNetwork
 from chordnet.models.protocol import ExactModel
 from chordnet.theory.lead_sheet import LeadSheet
 from chordnet.theory.progression import Metre, Progression
@@ -59,8 +58,8 @@ def sources_of(songs: Sequence[LeadSheet], folk: Sequence[LeadSheet], charts: Se
     in_four = [sheet for sheet in [*songs, *folk[::3]] if sheet.metre == Metre()]
     patchwork = Patchwork([example for example in song_examples if slots_in(example.metre) == 2])
     return [
-        Source(song_examples, rows=5, style="jazz"),
-        Source(folk_examples, rows=9, style="folk"),
+        Source(song_examples, rows=5, genre="jazz"),
+        Source(folk_examples, rows=9, genre="folk"),
         Source([without_melody(chart) for chart in charts if chart.metre == Metre()], rows=5, prepared=patchwork),
         Source([example_of(sheet, 4) for sheet in in_four], rows=2),
     ]
@@ -70,28 +69,29 @@ def _fit(encoder: MelodyEncoder, sources: list[Source], steps: int, chains: Mapp
     run.begin()
     for number, network in enumerate(encoder.networks, 1):
         processes.say(f"network {number} of {len(encoder.networks)}")
-        melody_learning.fit(network, sources, steps, chains)
+        assert isinstance(network, MelodyNetwork)
+        learning.fit(network, sources, steps, chains)
     if run.leads:
         checkpoint.save(encoder, run.folder.model)
 
 
 def _fit_alone(sources: list[Source], run: Run) -> Metrics:
     encoder = MelodyEncoder(run.config.networks)
-    real_tunes = [tune for source in sources if source.style for tune in source.tunes]
-    encoder.log_intervals.copy_(melody_learning.log_intervals(real_tunes))
+    real_tunes = [tune for source in sources if source.genre for tune in source.tunes]
+    encoder.log_intervals.copy_(learning.log_intervals(real_tunes))
     _fit(encoder, sources, run.config.steps_alone, {}, run)
     return {}
 
 
 def _fit_through_chains(sources: list[Source], start: Path, run: Run) -> Metrics:
     encoder = checkpoint.load_trainable(start)
-    chains = {style: checkpoint.opened(style).tempered(encoder.temperature).through_composed() for style in STYLES}
+    chains = {genre: checkpoint.opened(genre).tempered(encoder.temperature).through_composed() for genre in GENRES}
     _fit(encoder, sources, run.config.steps_through_chains, chains, run)
     return {}
 
 
 def scored(encoder: MelodyEncoder, sheets: Sequence[LeadSheet]) -> Metrics:
-    models = {style: checkpoint.opened(style) for style in DEFAULT_STYLES}
+    models = {genre: checkpoint.opened(genre) for genre in GENRES}
     with warnings.catch_warnings(action="ignore", category=ChordnetWarning):
         harmonised = [harmonise(models, encoder, bare_melody(sheet))[0].progression for sheet in sheets]
     return {"tunes": len(sheets), **scores([sheet.progression for sheet in sheets], harmonised)._asdict()}

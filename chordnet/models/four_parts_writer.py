@@ -5,7 +5,7 @@ of the model's probabilities and the style's weights, over the sum of that produ
 """
 
 import math
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -28,10 +28,8 @@ from chordnet.theory.pitch import pitch_class, respell
 if TYPE_CHECKING:
     from chordnet.models.four_parts import FourParts
 
-Numbers = TypeVar("Numbers", np.ndarray, Tensor)
 
-
-def _state(voicing: Numbers, direction: Numbers) -> Numbers:
+def _state[Numbers: (np.ndarray, Tensor)](voicing: Numbers, direction: Numbers) -> Numbers:
     return len(Direction) * voicing + direction
 
 

@@ -28,6 +28,7 @@ from chordnet.theory.progression import Metre
 
 ChordWeights = Float[Tensor, "batch time chord"]
 CONTEXT = 32
+_OPTIONAL = ("whole", "style", "metre", "tune")
 _UNKNOWN = torch.tensor(0)
 
 
@@ -49,7 +50,7 @@ class Excerpts:
     parts: Int[Tensor, "batch time"] = _UNKNOWN
 
     def __post_init__(self) -> None:
-        for name in ("whole", "style", "metre", "tune"):
+        for name in _OPTIONAL:
             object.__setattr__(self, name, getattr(self, name).expand(len(self)))
         object.__setattr__(self, "parts", self.parts.expand(self.rows.ids.shape))
 
@@ -58,8 +59,8 @@ class Excerpts:
 
     def __getitem__(self, indices: Tensor | slice) -> "Excerpts":
         rows = self.rows[indices]
-        by_row = [known[indices] for known in (self.minor, self.final, self.whole, self.style, self.metre, self.tune)]
-        return Excerpts(rows, *by_row, self.parts[indices, : rows.ids.shape[1]])
+        by_row = {name: getattr(self, name)[indices] for name in ("minor", "final", *_OPTIONAL)}
+        return Excerpts(rows, parts=self.parts[indices, : rows.ids.shape[1]], **by_row)
 
     @property
     def lengths(self) -> Int[Tensor, "batch"]:
@@ -220,6 +221,10 @@ class ProgressionModel(Model):
     def originals(self, slots: Sequence[Chord]) -> list[int]:
         """Return, for each slot, the earlier one that it most likely repeats or varies in the same key, or -1."""
         return [-1] * len(slots)
+
+    def changes_seen(self) -> Int[Tensor, "chord chord"] | None:
+        """Return how often each chord led to each other in the training tunes, if the model keeps that."""
+        return None
 
     def composing_in(self, key: Key) -> "ProgressionModel":
         """Return the model that writes new pieces in this key, which may keep stricter rules than this one."""

@@ -148,6 +148,10 @@ class Vocabulary(Sequence[Chord]):
                 return voicings
         return []
 
+    def numbered(self, rows: Int[Tensor, "batch time"]) -> Encoded:
+        """Encode rows of one length that are given as indices."""
+        return Encoded(rows, torch.full((len(rows),), rows.shape[1]), torch.ones(1, len(self)), ())
+
     def encode(self, rows: Sequence[Sequence[Slot]]) -> Encoded:
         if isinstance(rows, str) or any(isinstance(row, str) or not len(row) for row in rows):
             raise ChordnetError("give a list of rows, each a list of one or more slots")

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -22,10 +22,11 @@ from chordnet.theory.annotation import Annotation
 
 Audio = str | Path | np.ndarray | Tensor
 Description = dict[str, Any]  # A registered ``kind``, and the arguments of its constructor.
-Part = TypeVar("Part", bound=Component)
 
 
-def _part(given: Part | Description, role: type[Part], configured: bool = False, **offered: Any) -> Part:
+def _part[Part: Component](
+    given: Part | Description, role: type[Part], configured: bool = False, **offered: Any
+) -> Part:
     """Return a part as it is, or build it. It is passed those of the ``offered`` arguments that it asks for."""
     if isinstance(given, role):
         return given

@@ -148,9 +148,9 @@ def accompany(spans: Sequence[Span], rng: Generator, guitar: bool) -> list[Playe
     pattern: list[float] = []
     for span in (span for span in spans if span.chord):
         if not pattern or rng.random() < 0.08:
-            style = rng.choice(["strum", "comp", "stride", "arpeggio", "held"], p=[0.3, 0.2, 0.2, 0.22, 0.08])
+            style = str(rng.choice(["strum", "comp", "stride", "arpeggio", "held"], p=[0.3, 0.2, 0.2, 0.22, 0.08]))
             density = {"arpeggio": 1.2, "held": 0.05, "comp": 0.3}.get(style, rng.uniform(0.4, 0.9))
-            pattern = _rhythm(rng, rng.choice([0.5, 0.5, 0.5, 1, 0.25, 1 / 3]), density)
+            pattern = _rhythm(rng, float(rng.choice([0.5, 0.5, 0.5, 1, 0.25, 1 / 3])), density)
             gate = rng.choice([0.35, 0.7, 1, 1, 1])
             spread = rng.uniform(0.005, 0.04) * (guitar or rng.random() < 0.2)
         chord = voice(span.chord)
@@ -237,7 +237,7 @@ def drums(beats: float, rng: Generator) -> list[Played]:
     """Return a repeating bar, with fills, as General MIDI percussion."""
     colour = int(rng.choice([42, 42, 44, 46, 51, 53, 54, 56, 69, 70]))
     bar = [(at, 36) for at in _rhythm(rng, 0.5, 0.3)] + [(at, int(rng.choice([37, 38, 38, 39, 40]))) for at in (1, 3)]
-    bar += [(at, colour) for at in _rhythm(rng, rng.choice([0.25, 0.5]), 1.2)]
+    bar += [(at, colour) for at in _rhythm(rng, float(rng.choice([0.25, 0.5])), 1.2)]
     bar += [(at, int(rng.integers(60, 65))) for at in _rhythm(rng, 0.25, 0.3) if rng.random() < 0.3]
     hits = []
     for start in range(0, int(beats), 4):

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
-from typing import TypeVar
 
 import numpy as np
 from numpy.random import Generator
@@ -18,12 +17,11 @@ from chordnet.theory.key import Key
 from chordnet.theory.pitch import in_order
 from chordnet.theory.progression import Progression
 
-Option = TypeVar("Option")
 Shares = Mapping[str, float]
 POP909_SPLITS = {"train": range(1, 651), "validation": range(651, 701), "test": range(701, 910)}
 
 
-def any_of(options: Sequence[Option], rng: Generator) -> Option:
+def any_of[Option](options: Sequence[Option], rng: Generator) -> Option:
     return options[int(rng.integers(len(options)))]
 
 

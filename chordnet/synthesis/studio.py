@@ -110,7 +110,7 @@ class Studio:
         for _ in range(20):
             try:
                 midi = programs.arrange(performed, self.choice(grooves), tempo, self.number)
-            except (ChordnetError, ValueError, OSError):  # A few grooves do not load, or make broken MIDI.
+            except ChordnetError, ValueError, OSError:  # A few grooves do not load, or make broken MIDI.
                 continue
             pitched = sum(not part.is_drum for part in midi.instruments)
             has_drums = pitched < len(midi.instruments)

@@ -47,7 +47,9 @@ class ProgressionModelContract:
         assert abs(model.log_prob(_pairs(model)).logsumexp(0)) < 1e-9
         for opening in (["Dm7"], _CADENCE * 13):
             continued = model.log_prob([[*opening, chord] for chord in model.vocabulary])
-            assert_close(continued.logsumexp(0), model.log_prob([opening])[0])
+            # A model of whole tunes knows where a row ends, so the opening alone would be another question.
+            unfinished = [*opening, None] if model.learns_whole_tunes else opening
+            assert_close(continued.logsumexp(0), model.log_prob([unfinished])[0])
 
     def test_rows_in_a_batch_score_as_they_do_alone(self, model: ProgressionModel) -> None:
         model = _prepared(model)

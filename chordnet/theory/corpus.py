@@ -44,7 +44,7 @@ class Tune:
         """Return each slot's number in PARTS."""
         by_bar = [0] * len(self.progression.bars)
         for section in self.sections:
-            by_bar[section.first : section.first + section.bars] = [section.part] * section.bars
+            by_bar[section.first : section.stop] = [section.part] * section.bars
         by_chord = [part for part, bar in zip(by_bar, self.progression.bars) for _ in bar]
         return [by_chord[index] for index in self.progression.slot_chords(per_bar)]
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import lru_cache
 from itertools import accumulate, groupby
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 from chordnet.errors import ChordnetError
 from chordnet.theory.chord import NO_CHORD, Chord
@@ -15,7 +15,6 @@ from chordnet.theory.key import Key, infer_key
 from chordnet.theory.spelling import spelled
 
 MAX_BARS = 20_000
-Content = TypeVar("Content", covariant=True)
 
 
 def check_size(bars: int) -> None:
@@ -88,7 +87,7 @@ def shares(count: int, metre: Metre) -> tuple[Fraction, ...]:
     return tuple(metre.beats * (pulses // count + (cell < pulses % count)) / pulses for cell in range(count))
 
 
-class Held(NamedTuple, Generic[Content]):
+class Held[Content](NamedTuple):
     """A chord, or on a lead sheet perhaps a gap, and how long it lasts."""
 
     chord: Content

@@ -21,6 +21,10 @@ class Section(NamedTuple):
     bars: int
 
     @property
+    def stop(self) -> int:
+        return self.first + self.bars
+
+    @property
     def material(self) -> str:
         """What sections with the same music have in common: A, A2 and A' are all "a", and Verse 2 is "verse"."""
         return re.sub(r"[\s\d'′.:]+$", "", self.name.casefold()) or self.name

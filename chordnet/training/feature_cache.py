@@ -102,7 +102,7 @@ class FeatureCache:
             frames = np.fromfile(
                 self._path(content), self.frame_type, stop - start, offset=start * self.frame_type.itemsize
             )
-        except (OSError, ValueError):
+        except OSError, ValueError:
             return None
         if len(frames) != stop - start or (_word_sums(frames) != _FRAME_SUM).any():
             return None

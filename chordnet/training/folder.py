@@ -95,7 +95,7 @@ class RunFolder:
         try:
             text = self.config.read_text("utf-8")
             stored = yaml.safe_load(text)
-        except (OSError, ValueError, yaml.YAMLError):
+        except OSError, ValueError, yaml.YAMLError:
             return None
         first_line = text.partition("\n")[0]
         if not isinstance(stored, dict):

@@ -4,15 +4,12 @@ import os
 import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from torch.utils.data import DataLoader, Dataset
 
 from chordnet.display.progress import progress
 from chordnet.errors import ChordnetError
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 def rank() -> int:
@@ -33,7 +30,7 @@ def _leave_ctrl_c_to_the_parent(worker: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
-def _unchanged(item: Item) -> Item:
+def _unchanged[Item](item: Item) -> Item:
     return item
 
 
@@ -52,7 +49,7 @@ def loader(dataset: Any, workers: int, sampler: Any = None) -> DataLoader:
     )
 
 
-class _Results(Dataset, Generic[Item, Result]):
+class _Results[Item, Result](Dataset):
     def __init__(self, function: Callable[[Item], Result], items: Sequence[Item]) -> None:
         self.function = function
         self.items = items
@@ -67,7 +64,7 @@ class _Results(Dataset, Generic[Item, Result]):
             return error
 
 
-def in_parallel(
+def in_parallel[Item, Result](
     function: Callable[[Item], Result], items: Sequence[Item], description: str, workers: int | None = None
 ) -> Iterator[Result]:
     """Yield the function of each item, in order. By default there is a worker to each core."""

@@ -68,7 +68,7 @@ def between_steps(spawns_ranks: bool) -> Iterator[None]:
             yield
     except Halt:  # Perhaps another process had the signal.
         received.append(signal.SIGTERM)
-    except (Exception, SystemExit):
+    except Exception, SystemExit:
         if not received:
             raise
     if received:

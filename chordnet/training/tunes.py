@@ -23,7 +23,6 @@ from chordnet.training.processes import say
 from chordnet.training.settings import ChartData, Config
 from chordnet.training.targets import build_model
 
-
 _STRETCH_BARS = (2, 4, 4, 8, 8, 12)
 
 

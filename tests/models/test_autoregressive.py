@@ -32,12 +32,13 @@ class TestContract(ProgressionModelContract):
 @torch.no_grad()
 def test_steps_with_a_memory_equal_the_prediction_of_a_whole_row(name):
     model = MODELS[name]().double().eval()
-    chords, memory = torch.randint(len(model.vocabulary), (2, 70)), None
+    chords, memory = torch.randint(len(model.vocabulary), (2, 110)), model.first_memory(2, 110)
     whole = model.predict(chords)
-    for slot in range(70):
+    for slot in range(110):
         log_probs, memory = model.step(chords[:, :slot], memory)
         assert_close(log_probs, whole[:, slot])
-        assert_close(Autoregressive.step(model, chords[:, :slot], None)[0], whole[:, slot])
+        if not model.learns_whole_tunes:
+            assert_close(Autoregressive.step(model, chords[:, :slot], None)[0], whole[:, slot])
 
 
 @pytest.mark.parametrize("time", [9, 25])
@@ -47,8 +48,19 @@ def test_the_transformers_blocks_are_normalised_and_hear_the_rest(time):
     scores = model.block_log_probs(model.vocabulary.encode([[*row, chord] for chord in model.vocabulary]), 8)
     assert abs(scores[:, -1].logsumexp(0)) < 1e-5  # The last block is the last slot.
     assert scores[:, 0].std() > 1e-4  # The first block is given it.
-    left_to_right = model.log_prob([[*row, "Cmaj7"], row])
-    assert scores[0, -1].item() == pytest.approx((left_to_right[0] - left_to_right[1]).item(), rel=1e-5)
+
+
+def test_the_transformer_knows_how_much_of_a_tune_is_left():
+    model = transformer().double().eval()
+    assert model.log_prob([["Dm7", "G7"]]) != model.log_prob([["Dm7", "G7", None, None]])
+    row = [chordnet.parse_chord(symbol) for symbol in ("Dm7", "G7", "Cmaj7")]
+    openings = model.log_prob([[row[0], None, None], row]).tolist()
+    assert model.running_log_probs(row, [1, 3]) == pytest.approx(openings)
+
+
+def test_a_model_that_knows_no_form_draws_each_section_once():
+    for piece in chordnet.sample(transformer().eval(), 3, form="ABA", bars=6, ending="free", seed=0):
+        assert piece.bars[:2] == piece.bars[4:] != piece.bars[2:4]
 
 
 @pytest.mark.parametrize(
@@ -58,7 +70,6 @@ def test_the_transformers_blocks_are_normalised_and_hear_the_rest(time):
         (lambda model: chordnet.likeliest("Dm7 ? | Cmaj7", model), "fill gaps"),
         (lambda model: chordnet.substitutes("Dm7 G7 | Cmaj7", model), "rank substitutes"),
         (lambda model: chordnet.reharmonize("Dm7 G7 | Cmaj7", model), "reharmonise"),
-        (lambda model: chordnet.sample(model, form="AABA"), "sections of a form"),
         (lambda model: model.log_prob([["Dm7", ("G7", "Cmaj7")]]), "choice of chords"),
     ],
 )

@@ -42,7 +42,7 @@ def test_a_synthetic_clip_is_heard_as_labelled():
 def test_effects_keep_the_chords_or_say_why_they_cannot_run():
     try:
         importlib.import_module("torchaudio")
-    except (ImportError, OSError):
+    except ImportError, OSError:
         with pytest.raises(ChordnetError, match="matches your torch"):
             effects.augment(sounds.cadence(16_000), 16_000, np.random.default_rng(0))
         return

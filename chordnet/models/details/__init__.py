@@ -140,7 +140,13 @@ class Details(nn.Module):
             for table in terms:
                 table[:, 0] = number
         all_terms = Terms(*map(torch.cat, zip(*by_chart)))
-        sparse = [self.colours.by_root, self.colours.by_next, self.bass_by_chord, self.bass_by_next, self.passing_by_slot]
+        sparse = [
+            self.colours.by_root,
+            self.colours.by_next,
+            self.bass_by_chord,
+            self.bass_by_next,
+            self.passing_by_slot,
+        ]
         optimiser = torch.optim.Adam(self.requires_grad_().parameters(), 0.2)
         for _ in range(_STEPS):
             log_likelihood = (self.scores(all_terms, len(charts)) + self.palette.log_softmax(0)).logsumexp(1).sum()

@@ -68,6 +68,7 @@ class TuneModel(PlacedChain):
 
     learns_whole_tunes = True
     knows_form = True
+    changes: Tensor  # How often each chord led to each other in training, in major and in minor.
 
     def __init__(
         self,
@@ -87,6 +88,7 @@ class TuneModel(PlacedChain):
         self.genre = genre
         self.library = Library(templates)
         self.guide = guide.Guide(len(self.vocabulary))
+        self.register_buffer("changes", torch.zeros(2, len(self.vocabulary), len(self.vocabulary), dtype=torch.int32))
         self.details = Details().requires_grad_(False) if tuple(qualities) == FAMILIES else None
         self.outline = Outline()
         self.repeats = True
@@ -109,9 +111,13 @@ class TuneModel(PlacedChain):
         view.repeats = False
         return view
 
+    def changes_seen(self) -> Int[Tensor, "chord chord"]:
+        return self.changes.sum(0) if self.minor is None else self.changes[int(self.minor)]
+
     def prepare(self, train: Excerpts, tunes: Sequence[Tune]) -> None:
         super().prepare(train, tunes)
         learning.learn_forms(self.library, self.guide, train, self.moved.cpu().numpy())
+        self.changes += learning.count_changes(train, len(self.vocabulary)).to(self.changes)
         self.library.endings += torch.tensor(learning.count_endings(tunes))
         if self.details:
             self.details.learn([tune.progression for tune in tunes])
@@ -147,7 +153,9 @@ class TuneModel(PlacedChain):
     def _log_mode(self, sweep: Sweep) -> Tensor:
         return sweep.rows(self.log_modes(), sweep.cases.minor)
 
-    def _view_sweep(self, numbers: Sequence[int], time: int, weights: Symbols, keeps: bool = False) -> tuple[Sweep, Any]:
+    def _view_sweep(
+        self, numbers: Sequence[int], time: int, weights: Symbols, keeps: bool = False
+    ) -> tuple[Sweep, Any]:
         sweep, scores = self._sweep(self._rows(numbers, time), weights, keeps)
         if self.minor is None:
             scores = scores + self._log_mode(sweep)
@@ -204,7 +212,7 @@ class TuneModel(PlacedChain):
 
     def marginals(self, log_weights: ChordWeights) -> Float[Tensor, "batch time chord"]:
         differentiable = may_differentiate([log_weights, *self.parameters()])
-        by_group = []
+        by_group: list[Tensor] = []
         for numbers, _ in self._groups(torch.full(log_weights.shape[:1], log_weights.shape[1]), _OPEN_SLOTS_AT_ONCE):
             with torch.enable_grad():
                 weights = log_weights[numbers].to(working_type(self.mode))
@@ -231,7 +239,9 @@ class TuneModel(PlacedChain):
         costs = self.guide.costs()
         moved = self.moved.cpu().numpy()
         told = torch.randint(2, (len(batch), 3)) if hides else torch.zeros(len(batch), 3, dtype=torch.long)
-        known = torch.stack([batch.lengths, batch.minor, batch.whole * told[:, 0], batch.style * told[:, 1], batch.metre])
+        known = torch.stack(
+            [batch.lengths, batch.minor, batch.whole * told[:, 0], batch.style * told[:, 1], batch.metre]
+        )
         chords = batch.rows.ids.clamp_max(len(self.vocabulary) - 1).numpy()
         parts = (batch.parts * told[:, 2:]).numpy()
         rows = []

@@ -6,7 +6,6 @@ from jaxtyping import Float, Int
 from torch import Tensor
 
 from chordnet.inference.precision import uniform_numbers
-from chordnet.inference.semiring import pick
 from chordnet.models.key_sharing import KEYS
 from chordnet.models.tunes.forms import NEW
 from chordnet.models.tunes.sweeping import Sweep
@@ -25,7 +24,10 @@ class _Drawing:
         self.states = torch.zeros(len(cases), dtype=torch.long, device=sweep.device)
 
     def _choose(self, weights: Float[Tensor, "draw option"]) -> Int[Tensor, "draw"]:
-        return pick(weights.log(), uniform_numbers(weights.shape[:1], weights, self.generator))
+        running = weights.cumsum(1)
+        # The uniform number is taken from above 0 up to 1, so that an option of no weight is never the one.
+        target = (1 - uniform_numbers((len(weights), 1), weights, self.generator)) * running[:, -1:]
+        return torch.searchsorted(running, target)[:, 0].clamp_max(weights.shape[1] - 1)
 
     def _beliefs(self, slot: int, draws: Draws) -> Float[Tensor, "draw chord"]:
         return self.sweep.rows(self.sweep.slots[slot].beliefs, self.sweep.plan.belief[self.cases[draws], slot])

@@ -35,7 +35,9 @@ def cut_to(form: Form, time: int) -> Form:
 
 def delayed(form: Form, slots: int) -> Form:
     """Put new slots before a form, or with a negative number drop its first. What they were copied to is then new."""
-    copies = (Copy(max(start + slots, distance), stop + slots, distance, *rest) for start, stop, distance, *rest in form)
+    copies = (
+        Copy(max(start + slots, distance), stop + slots, distance, *rest) for start, stop, distance, *rest in form
+    )
     return tuple(copy for copy in copies if copy.stop - copy.start >= SHORTEST_COPY)
 
 

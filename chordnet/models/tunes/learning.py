@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from jaxtyping import Float
+from jaxtyping import Float, Int
 from torch import Tensor
 
 from chordnet.models.protocol import Excerpts
@@ -113,7 +113,9 @@ class _Learner:
     def trial(self, time: int, whole: bool, per_bar: int) -> _Trial:
         """A template that just one tune has is no evidence for itself, and is left out for that tune."""
         rows = self.kinds[time, whole, per_bar]
-        candidates = [(form, n, fit) for n, template in enumerate(self.templates) for form, fit in fitted(template, time)]
+        candidates = [
+            (form, n, fit) for n, template in enumerate(self.templates) for form, fit in fitted(template, time)
+        ]
         forms, numbers, fits = zip(*candidates, ((), len(self.templates), NO_REPEATS))
         gains = _gains(forms, [self._savings(row) for row in rows])
         origins = [self.templates[number] for number in numbers[:-1]]
@@ -122,7 +124,9 @@ class _Learner:
         gains[tunes[:, None] == torch.tensor([*only_finder, -1])] = -torch.inf
         unlikeness = [(origin.whole != whole, origin.per_bar != per_bar) for origin in origins]
         likelihoods = (gains - gains.amax(1, keepdim=True)).clamp_min(-50).exp()
-        return _Trial(likelihoods, torch.tensor(numbers), torch.tensor(fits), torch.tensor([*unlikeness, (0, 0)]).float())
+        return _Trial(
+            likelihoods, torch.tensor(numbers), torch.tensor(fits), torch.tensor([*unlikeness, (0, 0)]).float()
+        )
 
 
 @torch.enable_grad()
@@ -150,7 +154,9 @@ def learn_forms(library: Library, guide: Guide, train: Excerpts, moved: np.ndarr
     if not usable:
         return
     learner = _Learner(usable[:_MOST_ROWS], guide.costs(), moved)
-    by_template, by_fit, by_unlikeness = _weighed([learner.trial(*kind) for kind in learner.kinds], len(learner.templates))
+    by_template, by_fit, by_unlikeness = _weighed(
+        [learner.trial(*kind) for kind in learner.kinds], len(learner.templates)
+    )
     kept = by_template.argsort(descending=True, stable=True)[: len(library.origins)]
     library.hold([learner.templates[number] for number in kept], by_template[kept], by_fit, by_unlikeness)
 
@@ -162,11 +168,21 @@ def count_endings(tunes: Sequence[Tune]) -> list[int]:
         bars = [[chord.simplified().sound for chord, _ in bar] for bar in tune.progression.bars]
         latest: dict[str, list] = {}
         for section in tune.sections:
-            playing = bars[section.first : section.first + section.bars]
+            playing = bars[section.first : section.stop]
             before = latest.get(section.material, [])
             latest[section.material] = playing
             if len(before) == len(playing) >= 2 * ENDING_BARS[-1]:
-                fitting = [playing[: section.bars - ending] == before[: section.bars - ending] for ending in ENDING_BARS]
+                fitting = [
+                    playing[: section.bars - ending] == before[: section.bars - ending] for ending in ENDING_BARS
+                ]
                 if any(fitting):
                     counts[fitting.index(True)] += 1
     return counts
+
+
+def count_changes(train: Excerpts, chords: int) -> Int[Tensor, "mode chord chord"]:
+    before = train.rows.ids[:, :-1]
+    after = train.rows.ids[:, 1:]
+    steps = (train.minor[:, None] * chords + before) * chords + after
+    is_known = (before < chords) & (after < chords)
+    return steps[is_known].bincount(minlength=2 * chords**2).view(2, chords, chords)

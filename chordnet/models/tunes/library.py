@@ -59,13 +59,13 @@ def fitted(template: Template, time: int) -> Iterator[tuple[Form, int]]:
 def likeliest(weights: Counter[Form], time: int) -> dict[Form, float]:
     """Return as many of the likeliest forms as there is time for, and always that with no repeats."""
     budget = min(_NEW_SLOTS_FOR_A_SLOT * max(time, 64), _MOST_NEW_SLOTS)
-    kept = {(): weights[()]} if () in weights else {}
+    kept: dict[Form, float] = {(): weights[()]} if () in weights else {}
     for form, weight in weights.most_common(_MOST_FORMS):
         kept[form] = weight
         budget -= time - sum(copy.stop - copy.start for copy in form)
         if budget < 0:
             break
-    return kept  # type: ignore[return-value]
+    return kept
 
 
 class Library(nn.Module):

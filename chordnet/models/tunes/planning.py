@@ -151,7 +151,9 @@ class _Planner:
             sender = slot[group[0]]
             receiver = parent[group[0]]
             cases = case[group]
-            steps[sender].deliveries.append(Delivery(receiver, self.message[cases, sender], self.belief[cases, receiver]))
+            steps[sender].deliveries.append(
+                Delivery(receiver, self.message[cases, sender], self.belief[cases, receiver])
+            )
 
 
 def plan(cases: Cases, symbols: BySlot, is_fixed: np.ndarray, places: BySlot) -> Plan:

@@ -34,7 +34,9 @@ class Sweep:
         places = places_of(cases)
         self.tables = model.tables(places)
         self.log_weights = weights.log_table.to(self.tables.pull.dtype)
-        only_chord = torch.where(self.log_weights.isneginf().logical_not().sum(1) == 1, self.log_weights.argmax(1), NONE)
+        only_chord = torch.where(
+            self.log_weights.isneginf().logical_not().sum(1) == 1, self.log_weights.argmax(1), NONE
+        )
         symbols = weights.ids.numpy()[cases.row, : cases.parts.shape[1]]
         self.fixed_chord = only_chord.cpu().numpy()[symbols]
         self.plan = planning.plan(cases, symbols, self.fixed_chord != NONE, places.numbers)

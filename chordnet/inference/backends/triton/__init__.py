@@ -39,7 +39,7 @@ def _trusted(device: torch.device, check: Callable[[], bool]) -> bool:
     try:
         with _on(device):
             return check()
-    except (ChordnetError, torch.OutOfMemoryError):
+    except ChordnetError, torch.OutOfMemoryError:
         raise
     except Exception as error:  # A compiler, a driver or a missing package can raise almost anything.
         _failed.add(device)

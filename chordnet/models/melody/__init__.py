@@ -8,8 +8,8 @@ from torch import Tensor, nn
 
 from chordnet.components import Component, check_sizes
 from chordnet.inference.precision import to_device
-from chordnet.models.melody_features import Heard
-from chordnet.models.melody_network import KINDS, MelodyNetwork, Opinion, above_each_root, jointly
+from chordnet.models.melody.features import Heard
+from chordnet.models.melody.network import KINDS, MelodyNetwork, Opinion, above_each_root, jointly
 from chordnet.theory.chord import FAMILIES, Chord
 from chordnet.theory.pitch import pitch_class
 
@@ -66,7 +66,7 @@ class MelodyEncoder(Component):
             chords=jointly(mean.chords[1:]),
             neighbours=mean.neighbours[1:].log_softmax(-2),
             keys=jointly(mean.keys),
-            styles=mean.styles.log_softmax(-1),
+            genres=mean.genres.log_softmax(-1),
         )
 
     def note_fit(self, heard: Heard) -> Float[Tensor, "slot root family"]:

@@ -14,9 +14,9 @@ from jaxtyping import Float
 from torch import Tensor
 
 from chordnet.models.melody import by_family, note_shares, on_chords, roots_of
-from chordnet.models.melody_examples import Example
-from chordnet.models.melody_features import DENSITY, PROFILE_FEATURES, Heard
-from chordnet.models.melody_network import STYLES, MelodyNetwork, Opinion
+from chordnet.models.melody.examples import Example
+from chordnet.models.melody.features import DENSITY, PROFILE_FEATURES, Heard
+from chordnet.models.melody.network import GENRES, MelodyNetwork, Opinion
 from chordnet.models.protocol import ExactModel, exact
 from chordnet.theory.styles import slots_in
 
@@ -29,11 +29,11 @@ _PROFILE_DROPOUT = 0.6  # What is said of the whole tune would let the network r
 
 
 class Source(NamedTuple):
-    """Tunes that give so many ``rows`` of each batch. Those with a ``style`` go through the chain of that name."""
+    """Tunes that give so many ``rows`` of each batch. Those with a ``genre`` go through the chain of that name."""
 
     tunes: Sequence[Example]
     rows: int
-    style: str | None = None
+    genre: str | None = None
     prepared: Callable[[Example], Example] | None = None
 
 
@@ -119,17 +119,17 @@ def _loss_through(chain: ExactModel, tunes: Sequence[Example], evidence: Tensor,
 
 def _loss(network: MelodyNetwork, sources: Sequence[Source], chains: Mapping[str, ExactModel]) -> Tensor:
     drawn = [_drawn(source) for source in sources]
-    windows = [_window(tune, source.style in chains) for source, tunes in zip(sources, drawn) for tune in tunes]
+    windows = [_window(tune, source.genre in chains) for source, tunes in zip(sources, drawn) for tune in tunes]
     heard = Heard._make(map(torch.stack, zip(*(window.heard for window in windows))))
     chords = torch.stack([window.chords for window in windows])
     opinion = network(heard)
     loss = _direct_loss(opinion, chords, [tune.minor for tunes in drawn for tune in tunes])
     for source, tunes, stop in zip(sources, drawn, accumulate(source.rows for source in sources)):
         rows = slice(stop - source.rows, stop)
-        if source.style:
-            loss = loss - 0.05 * opinion.styles[rows, STYLES.index(source.style)].mean()
-        if source.style in chains:
-            loss = loss + 0.4 * _loss_through(chains[source.style], tunes, opinion.evidence[rows], chords[rows])
+        if source.genre:
+            loss = loss - 0.05 * opinion.genres[rows, GENRES.index(source.genre)].mean()
+        if source.genre and source.genre in chains:
+            loss = loss + 0.4 * _loss_through(chains[source.genre], tunes, opinion.evidence[rows], chords[rows])
     return loss
 
 
@@ -155,7 +155,7 @@ def fit(network: MelodyNetwork, sources: Sequence[Source], steps: int, chains: M
 
     optimisers = _optimisers(network)
     schedules = [torch.optim.lr_scheduler.LambdaLR(optimiser, share_of_rate) for optimiser in optimisers]
-    turns = [{style: chain} for style, chain in chains.items()] or [{}]
+    turns = [{genre: chain} for genre, chain in chains.items()] or [{}]
     network.train()
     for step in range(steps):
         network.zero_grad()
@@ -169,5 +169,7 @@ def fit(network: MelodyNetwork, sources: Sequence[Source], steps: int, chains: M
 
 def log_intervals(tunes: Sequence[Example]) -> Float[Tensor, "family interval"]:
     """Count how long melodies spend at each interval above each family. Held notes count for more than passing ones."""
-    counts = sum(torch.einsum("srf,sri->fi", by_family(tune.chords) ** 2, note_shares(tune.heard) ** 2) for tune in tunes)
+    counts = sum(
+        torch.einsum("srf,sri->fi", by_family(tune.chords) ** 2, note_shares(tune.heard) ** 2) for tune in tunes
+    )
     return (torch.as_tensor(counts) + 0.1).log().log_softmax(1)

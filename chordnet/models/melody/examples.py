@@ -12,9 +12,9 @@ from jaxtyping import Float, Int
 from torch import Tensor
 
 from chordnet.models.melody import kind_of
-from chordnet.models.melody_features import DENSITY, IS_MADE_UP, Heard, hear, profile_of, slot_places
-from chordnet.models.melody_keys import as_written
-from chordnet.models.melody_network import KINDS
+from chordnet.models.melody.features import DENSITY, IS_MADE_UP, Heard, hear, profile_of, slot_places
+from chordnet.models.melody.keys import as_written
+from chordnet.models.melody.network import KINDS
 from chordnet.theory.key import Key
 from chordnet.theory.lead_sheet import LeadSheet
 from chordnet.theory.notating import score_of

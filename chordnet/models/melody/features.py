@@ -157,7 +157,9 @@ def _key_features(melody: Score, starts: list[float], stated: Key | None) -> Flo
     return features
 
 
-def profile_of(shares: Float[Tensor, "slot note"], pitch_classes: Int[Tensor, "slot note"]) -> Float[Tensor, "12 feature"]:
+def profile_of(
+    shares: Float[Tensor, "slot note"], pitch_classes: Int[Tensor, "slot note"]
+) -> Float[Tensor, "12 feature"]:
     """A slot's longest note comes first, and stands for the slot at either end of the tune."""
     profile = torch.zeros(12, PROFILE_FEATURES)
     longest = pitch_classes[shares[:, 0] > 0, 0]
