@@ -20,10 +20,6 @@ def _changes(row: Sequence[Chord]) -> list[Chord]:
     return [next(run) for _, run in groupby(row, lambda chord: chord.simplified().sound)]
 
 
-def _falls_a_fifth(first: Chord, second: Chord) -> bool:
-    return bool(first and second) and pitch_class(second.root - first.root) == 5
-
-
 def ends_on_tonic(rows: Rows) -> float:
     return fmean(_is_tonic(row[-1]) for row in rows)
 
@@ -39,20 +35,33 @@ def change_rate(rows: Rows) -> float:
     return sum(len(_changes(row)) - 1 for row in rows) / sum(len(row) - 1 for row in rows)
 
 
-def two_fives(rows: Rows) -> float:
-    """Return the ii-V pairs, in any key, in an average row."""
-    return fmean(
-        sum(
-            a.family in ("min7", "hdim7") and b.family == "7" and _falls_a_fifth(a, b)
-            for a, b in pairwise(_changes(row))
-        )
-        for row in rows
-    )
+def starts_on_tonic(rows: Rows) -> float:
+    return fmean(bool(row[0]) and not pitch_class(row[0].root) for row in rows)
 
 
-def cadences(rows: Rows) -> float:
-    """Return the V7-I cadences in the home key in an average row."""
-    return fmean(
-        sum(a.family == "7" and _is_tonic(b) and _falls_a_fifth(a, b) for a, b in pairwise(_changes(row)))
-        for row in rows
-    )
+def _phrases(row: Sequence[Chord], slots: int) -> list[tuple]:
+    sounds = [chord.simplified().sound for chord in row]
+    return [tuple(sounds[start : start + slots]) for start in range(0, len(row) - slots + 1, slots)]
+
+
+def repetition(rows: Rows, per_bar: int) -> float:
+    """Return the share of four-bar phrases that their tune has had before."""
+    tunes = [phrases for row in rows if (phrases := _phrases(row, 4 * per_bar))]
+    return fmean(1 - len(set(phrases)) / len(phrases) for phrases in tunes)
+
+
+def arrivals(rows: Rows, per_bar: int) -> float:
+    """Return the share of eight-bar phrases that come to the tonic, from V or IV, in their last two bars."""
+
+    def arrives(slots: Sequence[Chord]) -> bool:
+        roots = [pitch_class(chord.root) if chord else None for chord in slots]
+        return any(before in (5, 7) and after == 0 for before, after in pairwise(roots))
+
+    ends = [(row, stop) for row in rows for stop in range(8 * per_bar, len(row) + 1, 8 * per_bar)]
+    return fmean(arrives(row[stop - 2 * per_bar - 1 : stop]) for row, stop in ends)
+
+
+def stalls(rows: Rows, per_bar: int) -> float:
+    """Return the share of tunes that stay on one root for more than four bars."""
+    longest = (max(len(list(run)) for _, run in groupby(row, lambda chord: chord.sound[0])) for row in rows)
+    return fmean(slots > 4 * per_bar for slots in longest)

@@ -10,6 +10,7 @@ from chordnet import checkpoint
 from chordnet.errors import ChordnetError, Stopped
 from chordnet.evaluation import infill
 from chordnet.models import ProgressionModel
+from chordnet.models.tunes import TuneModel
 from chordnet.recognition import Recogniser
 from chordnet.recognition.paper import Stacked
 from chordnet.theory import labels
@@ -42,7 +43,8 @@ def _report(run: Run, before: Metrics, after: Metrics) -> Metrics:
 
 def tune_scores(model: ProgressionModel, tunes: Tunes) -> Metrics:
     learner = model.for_metre(tunes.metre)
-    return infill.score(learner, infill.last_slots(learner, tunes.validation)).means()
+    in_metre = [tune for tune in tunes.validation if tune.progression.metre.slots == tunes.metre.slots]
+    return infill.score(learner, infill.last_slots(learner, in_metre or tunes.validation)).means()
 
 
 def _continued(run: Run, tunes: Tunes) -> ProgressionModel:
@@ -52,7 +54,8 @@ def _continued(run: Run, tunes: Tunes) -> ProgressionModel:
         raise ChordnetError(
             f"{run.config.start_from} has {slots_per_bar} slots to a bar, and cannot take another number"
         )
-    tunes.settings = replace(tunes.settings, slots_per_bar=slots_per_bar)
+    if not model.learns_whole_tunes:
+        tunes.settings = replace(tunes.settings, slots_per_bar=slots_per_bar)
     run.refuse_if_given("data.min_count", "the starting model has its vocabulary")
     return model
 
@@ -63,7 +66,7 @@ def fit_progressions(run: Run) -> Metrics:
     if tunes.marks_validation:
         run.refuse_if_given("data.validation", "the data marks its validation tunes")
     model = _continued(run, tunes) if config.start_from else tunes.build(config.model, tunes.vocabulary())
-    learner = model.for_metre(tunes.metre)
+    learner = model if model.learns_whole_tunes else model.for_metre(tunes.metre)
     train = tunes.excerpts(tunes.train, learner.vocabulary)
     validation = tunes.excerpts(tunes.validation, learner.vocabulary)
     say(f"{len(tunes.train)} tunes to train on, {len(tunes.validation)} held out, {len(model.vocabulary)} chords")
@@ -75,6 +78,9 @@ def fit_progressions(run: Run) -> Metrics:
         model.prepare(train, tunes.train)
     freeze(model, config.freeze)
     best = run.fit(model, ExcerptData(train, validation, config), learner)
+    if config.start_from and run.leads and isinstance(best, TuneModel) and not _is_unchanged(run):
+        best.admit_changes(train)
+        checkpoint.write(best, run.folder.model)
     return {
         **_report(run, before, tune_scores(best, tunes)),
         **optimisers.smoothing_figures(best.for_metre(tunes.metre)),

@@ -12,6 +12,8 @@ from hydra.core.override_parser.types import Quote, QuotedString
 from chordnet import checkpoint, registry
 from chordnet.errors import ChordnetError
 from chordnet.models import LatentModel
+from chordnet.models.four_parts import FourParts
+from chordnet.models.tunes import TuneModel
 from chordnet.recognition import Recogniser
 from chordnet.training.targets import escaped
 from chordnet.walking import existing
@@ -38,7 +40,9 @@ def _fine_tuning(start_from: str | Path) -> list[str]:
     """Return the overrides that suit going on from this model."""
     model = checkpoint.load(start_from)
     if not isinstance(model, Recogniser):
-        return [f"experiment=fine_tune_{'charts' if isinstance(model, LatentModel) else 'network'}"]
+        is_of_tables = isinstance(model, LatentModel | TuneModel | FourParts)
+        whole = ["++data.whole=true"] if model.learns_whole_tunes else []
+        return [f"experiment=fine_tune_{'charts' if is_of_tables else 'network'}", *whole]
     if model.em_parameters():
         raise ChordnetError(f"a model of kind {model.kind} is fitted afresh in seconds, and has no fine-tuning")
     return [f"experiment=fine_tune_{'audio' if model.front_end.can_vary else 'features'}"]

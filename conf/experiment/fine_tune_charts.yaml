@@ -1,5 +1,5 @@
 # @package _global_
-# What --from selects for a progression model with hidden states.
+# What --from selects for a progression model that is made of tables.
 defaults:
   - override /optimizer: gradient
 optimizer: {lr: 0.01, epochs: 40, patience: 5, substitution_lr: 0}

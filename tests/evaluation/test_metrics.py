@@ -65,10 +65,7 @@ def test_double_cross_validation_keeps_groups_whole_and_chooses_well():
 
 
 def test_style():
-    rows = [read("key: C\nDm7 G7 | Cmaj7 | Em7b5 A7 | Dm7").slots()]
-    assert (style.two_fives(rows), style.cadences(rows), style.ends_on_tonic(rows), style.change_rate(rows)) == (
-        2,
-        1,
-        0,
-        5 / 7,
-    )
+    eight = "Dm7 G7 | Cmaj7 | Em7b5 A7 | Dm7 | " * 2
+    rows = [read(f"key: C\n{text}").slots() for text in (eight, "C | C | C | C | C | F | G7 | C")]
+    assert (style.starts_on_tonic(rows), style.ends_on_tonic(rows), style.change_rate(rows)) == (0.5, 0.5, 13 / 30)
+    assert (style.repetition(rows, 2), style.arrivals(rows, 2), style.stalls(rows, 2)) == (0.25, 0.5, 0.5)

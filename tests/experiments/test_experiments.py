@@ -52,33 +52,20 @@ def public_data(data, monkeypatch):
 
 
 def test_the_jazz_recipe_goes_on_from_the_stage_where_it_stopped(data, tmp_path, monkeypatch):
-    teachers = [
-        f"teachers.{name}.{setting}"
-        for name in ("long", "short")
-        for setting in ("model.width=8", "model.layers=1", "optimizer.epochs=1")
-    ]
-    overrides = [
-        *QUIET,
-        "experiment=jazz",
-        *teachers,
-        "data.tunes=20",
-        "samples=40",
-        "model.functions=3",
-        "waltz.epochs=1",
-        "resume=true",
-    ]
+    teacher = [f"teachers.long.{setting}" for setting in ("model.width=8", "model.layers=1", "optimizer.epochs=1")]
+    small = ["data.tunes=20", "samples=40", "model.functions=3", "polish.epochs=1"]
+    overrides = [*QUIET, "experiment=jazz", *teacher, *small, "resume=true"]
     irb = sources.open_corpus("irb", data / "irb" / "iRb_v1-0.tar.gz")
-    few = Corpus(tuple(tune for number, tune in enumerate(irb.tunes) if number % 6 == 0))
+    few = Corpus(tuple(tune for number, tune in enumerate(irb.tunes) if number % 16 == 0))
     monkeypatch.setattr(sources, "read_corpus", lambda path: few)
     with monkeypatch.context() as patch, pytest.raises(MemoryError):
-        patch.setattr("chordnet.experiments.jazz.fit_waltz", Mock(side_effect=MemoryError))
+        patch.setattr("chordnet.experiments.jazz.polish", Mock(side_effect=MemoryError))
         launch.train(overrides, data / "irb", tmp_path)
     finished = {path: path.stat().st_mtime_ns for path in tmp_path.glob("*/metrics.json")}
     launch.train(overrides, data / "irb", tmp_path)
-    assert len(finished) == 5 and all(path.stat().st_mtime_ns == time for path, time in finished.items())
-    assert_close(weights(tmp_path)["waltz.intended"], weights(tmp_path / "waltz")["intended"])
-    assert_close(weights(tmp_path)["intended"], weights(tmp_path / "student")["intended"])
-    assert chordnet.load(tmp_path).colours.base.any() and chordnet.sample(tmp_path, metre="3/4", seed=0)
+    assert len(finished) == 3 and all(path.stat().st_mtime_ns == time for path, time in finished.items())
+    assert_close(weights(tmp_path), weights(tmp_path / "polished"))
+    assert chordnet.load(tmp_path).details.colours.base.any() and chordnet.sample(tmp_path, metre="3/4", seed=0)
 
 
 @pytest.mark.skipif(not shutil.which("fluidsynth") or not shutil.which("mma"), reason="needs fluidsynth and mma")
@@ -99,7 +86,7 @@ def test_the_notes_recipe(public_data, tmp_path):
 
 
 def test_the_melody_recipe(data, tmp_path):
-    (metrics,) = launch.train(["experiment=melody", "steps=40", "tunes=3"], data, tmp_path)
+    (metrics,) = launch.train(["experiment=melody", "networks=1", "steps_alone=20", "steps_through_chains=4", "tunes=3"], data, tmp_path)
     assert chordnet.load(tmp_path).kind == "melody" and metrics["test_folk_root"] > 0.3
 
 

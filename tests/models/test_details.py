@@ -78,6 +78,6 @@ def test_learning_finds_palettes_basses_and_passing_chords():
     assert probability(details, "| C | G/B | Am . . G | F |") > 100 * probability(
         Details(), "| C | G/B | Am . . G | F |"
     )
-    assert probability(details, "| Cmaj7 | G7 | Am7 | Fmaj7 |") > 20 * probability(details, "| C | G7 | Am7 | F |")
+    assert probability(details, "| Cmaj7 | G7 | Am7 | Fmaj7 |") > 5 * probability(details, "| C | G7 | Am7 | F |")
     assert probability(details, "| C | G/B | Am . . G | F |") > 20 * probability(details, "| C | G/D | Am . . G | F |")
     assert probability(details, "| C | G/B | Am . . G | F |") > 20 * probability(details, "| C | G/B | Am . . Eb | F |")

@@ -180,11 +180,11 @@ def test_fine_tuning_reports_before_and_after_and_records_the_model(tmp_path):
     )
     assert metrics["nll_per_slot"] < metrics["nll_per_slot_before"] and metrics["infill_nll_before"] > 0
     model = OmegaConf.load(tmp_path / "config.yaml").model
-    assert (model.kind, model.functions) == ("key_sharing", 128)
+    assert (model.kind, model.functions) == ("tunes", 96)
     tuned, shipped = weights(tmp_path), weights("jazz")
     moved = {name for name in shipped if not torch.equal(tuned[name], shipped[name])}
     assert {"pull", "hold"} <= moved and not {"moves", "moves_by_depth", "intended", "substitution.log_lam"} & moved
-    assert not any(name.startswith(("waltz.", "colours.")) for name in moved)
+    assert not any(name.startswith(("library.", "details.")) for name in moved)
 
 
 @pytest.mark.parametrize(
@@ -198,7 +198,7 @@ def test_a_run_that_gains_nothing_leaves_the_starting_model(tmp_path, settings):
     assert metrics["infill_nll"] == metrics["infill_nll_before"]
 
 
-def test_waltzes_fine_tune_the_twin_in_three(tmp_path):
+def test_waltzes_fine_tune_a_model_of_any_metre_and_its_samples_may_have_their_changes(tmp_path):
     tunes = [
         f"title: {n}\nkey: C\nmetre: 3/4\n" + f"| {first} | {first} | Db7 | C6 " * 2
         for n, first in enumerate(["C6", "E7", "Am7", "Fm7"])
@@ -211,8 +211,10 @@ def test_waltzes_fine_tune_the_twin_in_three(tmp_path):
         start_from="jazz",
     )
     tuned, shipped = weights(tmp_path / "run"), weights("jazz")
-    moved = [name for name in shipped if not torch.equal(tuned[name], shipped[name])]
-    assert moved and all(name.startswith("waltz.") for name in moved)
+    assert not torch.equal(tuned["pull"], shipped["pull"])
+    vocabulary = chordnet.load("jazz").vocabulary
+    (before,), (after,) = (vocabulary.matches(chordnet.parse_chord(symbol)) for symbol in ("Db7", "C6"))
+    assert tuned["changes"][0, before, after] > 10 * shipped["changes"][0, before, after]
 
 
 def test_notes_is_fine_tuned_and_then_used_on_midi(tmp_path):

@@ -114,6 +114,12 @@ class TuneModel(PlacedChain):
     def changes_seen(self) -> Int[Tensor, "chord chord"]:
         return self.changes.sum(0) if self.minor is None else self.changes[int(self.minor)]
 
+    def admit_changes(self, train: Excerpts) -> None:
+        """Count the changes of fine-tuning's tunes as if they were as many as the old, so that samples may have them."""
+        counts = learning.count_changes(train, len(self.vocabulary)).to(self.device)
+        scale = max(1, int(self.changes.sum()) // max(1, int(counts.sum())))
+        self.changes.copy_(self.changes.maximum(scale * counts))
+
     def prepare(self, train: Excerpts, tunes: Sequence[Tune]) -> None:
         super().prepare(train, tunes)
         learning.learn_forms(self.library, self.guide, train, self.moved.cpu().numpy())
