@@ -35,7 +35,9 @@ class Comparison(NamedTuple):
 
 COMPARISONS = [
     Comparison("jazz", "32 bars", "4/4", {"bars": 32}, lambda tune: len(tune.progression.bars) == 32),
-    Comparison("jazz", "aaba", "4/4", {"form": "aaba"}, lambda tune: [s.material for s in tune.sections] == list("aaba")),
+    Comparison(
+        "jazz", "aaba", "4/4", {"form": "aaba"}, lambda tune: [s.material for s in tune.sections] == list("aaba")
+    ),
     Comparison("jazz", "blues", "4/4", {"form": "blues"}, lambda tune: tune.style == "blues"),
     Comparison("jazz", "bossa", "4/4", {"style": "bossa", "bars": 32}, lambda tune: tune.style == "bossa"),
     Comparison("jazz", "ballad", "4/4", {"style": "ballad", "bars": 32}, lambda tune: tune.style == "ballad"),
@@ -100,7 +102,9 @@ def speeds() -> list[dict]:
         "1,000 samples of 16 bars": lambda: chordnet.sample(n=1000),
         "1,000 samples in AABA": lambda: chordnet.sample(n=1000, form="aaba"),
     }
-    return [{"job": name, "ms": round(1000 * min(timeit.repeat(job, number=1, repeat=4)))} for name, job in jobs.items()]
+    return [
+        {"job": name, "ms": round(1000 * min(timeit.repeat(job, number=1, repeat=4)))} for name, job in jobs.items()
+    ]
 
 
 def main() -> None:

@@ -46,7 +46,9 @@ def test_a_kept_checkpoint_gives_what_it_gave_when_it_was_made(name, tmp_path):
         assert fingerprint(chordnet.load(path)) == pytest.approx(EXPECTED[name], rel=1e-3)
 
 
-@pytest.mark.parametrize("name", ["jazz", "pop", "folk", "chorale", "crf", "stacked", "chm", "chroma", "notes", "melody"])
+@pytest.mark.parametrize(
+    "name", ["jazz", "pop", "folk", "chorale", "crf", "stacked", "chm", "chroma", "notes", "melody"]
+)
 def test_shipped_models_are_small_and_leave_the_random_state_alone(name):
     state = torch.get_rng_state()
     assert not chordnet.load(name).training and checkpoint.locate(name).stat().st_size < 5_000_000

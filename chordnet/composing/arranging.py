@@ -10,9 +10,10 @@ from jaxtyping import Int
 from torch import Tensor
 
 from chordnet.composing.charting import shared_bars
-from chordnet.composing.detailing import FREE, Detailer, following_families
+from chordnet.composing.detailing import FREE, Detailer, following_families, preceding_families
 from chordnet.composing.slots import chance_from, written
 from chordnet.models.details.events import NO_FAMILY
+from chordnet.models.details.terms import Change
 from chordnet.models.protocol import ProgressionModel
 from chordnet.theory.chord import Chord
 from chordnet.theory.key import Key
@@ -35,17 +36,16 @@ class _Arranger:
         self._bars: dict[tuple, Bar] = {}  # By the identity of the chords that they hold.
 
     def _entries(self, slots: Sequence[int], palette: int) -> list[Entry]:
-        """The last bar has no passing chords."""
         entries: list[Entry] = []
-        passing: dict[tuple, list] = {}
-        for slot, change in enumerate(pairwise([*slots, NO_FAMILY])):
+        passing: dict[tuple, tuple[Fraction, int] | None] = {}
+        for slot, change in enumerate(pairwise(slots)):
             entries.append((slot, 0, change[0]))
-            if slot < len(slots) - self.per_bar:
-                half = slot % self.per_bar
-                if (change, half) not in passing:
-                    passing[change, half] = self.detailer.draw_passing(change, half, palette, self.chance)
-                entries += [(slot, offset, family) for offset, family in passing[change, half]]
-        return entries
+            if slot % self.per_bar == self.per_bar - 1:
+                if change not in passing:
+                    passing[change] = self.detailer.draw_passing(change, palette, self.chance)
+                if between := passing[change]:
+                    entries.append((slot, *between))
+        return [*entries, (len(slots) - 1, 0, slots[-1])]
 
     def _moved(self, chord: Chord) -> Chord:
         if chord not in self._in_key:
@@ -53,15 +53,18 @@ class _Arranger:
         return self._in_key[chord]
 
     def _chords(self, families: list[int], palette: int) -> list[Chord]:
-        """The last chord is in root position and, unless it is the tonic, plain."""
-        changes = list(zip(families, following_families(families)))
-        ways = {
-            change: self._moved(self.detailer.draw(change, FREE, palette, self.chance))
-            for change in dict.fromkeys(changes)
-        }
-        if ways[changes[-1]].bass != "1" or not self.key.is_tonic(ways[changes[-1]]):
-            ways[changes[-1]] = self._moved(self.detailer.named(changes[-1])[0][0])
-        return by_region([ways[change] for change in changes], self.key)
+        """A change keeps its colour, but its bass only after the same chord. A last chord off the tonic is plain."""
+        places = list(zip(preceding_families(families), families, following_families(families)))
+        colours: dict[Change, Chord] = {}
+        ways = {}
+        for before, this, following in dict.fromkeys(places):
+            chord = self.detailer.draw(before, (this, following), FREE, palette, self.chance)
+            if following == NO_FAMILY and chord.root:
+                chord = self.detailer.named((this, following))[0][0]
+            if chord.bass == "1":
+                chord = colours.setdefault((this, following), chord)
+            ways[before, this, following] = self._moved(chord)
+        return by_region([ways[place] for place in places], self.key)
 
     def _bar(self, entries: list[tuple[int, Fraction | int, Chord]]) -> Bar:
         key = tuple((half, offset, id(chord)) for half, offset, chord in entries)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from string import ascii_lowercase
 from typing import NamedTuple
 
 from chordnet.errors import ChordnetError
@@ -11,6 +12,7 @@ from chordnet.theory.pitch import pitch_class
 from chordnet.theory.sections import Section
 
 ENDINGS = ("tonic", "turnaround", "free")
+SHORTEST_TUNE = 8  # In bars. Anything shorter is a fragment.
 _SECTION_BARS = 8
 _BLUES_BARS = 12
 _SONG = ("Verse", "Chorus", "Verse", "Chorus", "Bridge", "Chorus")
@@ -34,6 +36,10 @@ def _is_dominant(chord: Chord) -> bool:
     return pitch_class(chord.root) == 7 and (chord.family in ("7", "sus4") or chord.intervals == {0, 4, 7})
 
 
+def _is_away(chord: Chord) -> bool:
+    return pitch_class(chord.root) != 0
+
+
 def _blues_chord(root: int, minor: bool) -> Test:
     """A major blues has dominant sevenths."""
     families = ("min7", "min6") if minor else ("7",)
@@ -44,6 +50,12 @@ def _leads_home(minor: bool) -> Test:
     """The ninth bar of a blues has the dominant, or one of the chords that lead to it."""
     leading = {(2, "hdim7"), (8, "7")} if minor else {(2, "min7"), (2, "7")}
     return lambda chord: _is_dominant(chord) or (pitch_class(chord.root), chord.family) in leading
+
+
+def _is_letters(form: str) -> bool:
+    """Tell AABA or VCVC from a word such as "bossa". In lower case, sections take their letters in turn from a."""
+    letters = "".join(dict.fromkeys(form.lower()))
+    return bool(re.fullmatch(r"[A-Za-z]{1,64}", form)) and (form.isupper() or ascii_lowercase.startswith(letters))
 
 
 class Blueprint(NamedTuple):
@@ -61,7 +73,7 @@ class Blueprint(NamedTuple):
             if bars % _BLUES_BARS:
                 raise ChordnetError(f"a blues has choruses of {_BLUES_BARS} bars, which do not make {bars}")
             return cls._evenly(["A"] * (bars // _BLUES_BARS), bars)._replace(is_blues=True)
-        if name != "song" and not re.fullmatch(r"[a-z]{1,64}", name):
+        if name != "song" and not _is_letters(form.strip()):
             raise ChordnetError(f"{form!r} is not a form; give blues, song, or letters like AABA")
         names = list(_SONG if name == "song" else name.upper())
         bars = _SECTION_BARS * len(names) if bars is None else bars
@@ -80,13 +92,14 @@ class Blueprint(NamedTuple):
         demands = []
         for chorus in self.sections:
             demands += [Demand(chorus.first + bar, _FIRST, test, "blues") for bar, test in skeleton.items()]
-            demands.append(Demand(chorus.first + 9, _WHOLE_BAR, lambda chord: bool(pitch_class(chord.root)), "blues"))
+            demands.append(Demand(chorus.first + 9, _WHOLE_BAR, _is_away, "blues"))
         return demands
 
     def demands(self, minor: bool, ending: str) -> list[Demand]:
         if ending not in ENDINGS:
             raise ChordnetError(f"the ending must be one of {', '.join(ENDINGS)}, not {ending!r}")
         demands = self._of_blues(minor) if self.is_blues else []
+        demands += [Demand(first, _FIRST, _is_away, "bridge") for name, first, _ in self.sections if name == "Bridge"]
         last = self.bars - 1
         if ending == "turnaround":
             demands.append(Demand(last, slice(-1, None), _is_dominant, "turnaround ending"))

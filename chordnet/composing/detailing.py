@@ -17,17 +17,21 @@ import torch
 from jaxtyping import Float
 
 from chordnet.models.details import PALETTES, UNKNOWN_COLOUR, Details
-from chordnet.models.details.events import NO_FAMILY, entrances, family_number, inner_beats
+from chordnet.models.details.events import LAST_BEAT, NO_FAMILY, entrances, family_number, inner_beats
 from chordnet.models.details.terms import Change, sounding_changes
-from chordnet.theory.chord import FAMILY_CHORDS, QUALITIES, Chord
+from chordnet.theory.chord import FAMILIES, FAMILY_CHORDS, QUALITIES, Chord
 from chordnet.theory.gap import Gap
+from chordnet.theory.key import SCALES
 from chordnet.theory.pitch import degree_semitones, pitch_class
 from chordnet.theory.progression import Metre, Progression
 from chordnet.theory.styles import metre_number
 
 FREE = Gap()
-_RAREST_DETAIL = 0.04  # Beside the likeliest. Nobody wants a rarer one composed for them.
-_RAREST_PASSING_CHORD = 0.25
+# What is composed keeps to the commoner details: their probabilities are raised to a power, and the rare are dropped.
+_SHARPNESS = 1.5
+_RAREST_DETAIL = 0.02  # Beside the likeliest.
+_FOR_A_BASS_LINE = 5  # The model knows only the next chord. An inversion is so much likelier if it is reached by step.
+_RAREST_PASSING_CHORD = 0.4
 _RAREST_PALETTE = 0.4
 _PLAIN = {QUALITIES[name] for name in ("maj", "min", "dim")} | {chord.degrees for chord in FAMILY_CHORDS}
 
@@ -47,6 +51,28 @@ def is_plain(chord: Chord) -> bool:
     return chord.bass == "1" and chord.degrees in _PLAIN
 
 
+def _is_near(first: int, second: int) -> bool:
+    """Say whether two pitch classes are a tone apart or less."""
+    return (first - second + 2) % 12 <= 4
+
+
+def _bass_sense(before: int, change: Change) -> list[float]:
+    """Weigh each bass above the root. It must be reached and left by step, or else be the dominant, under ii or IV.
+
+    A chord over its fifth is unstable, and must lean on the next chord's root.
+    """
+    earlier, root, later = (pitch_class(FAMILY_CHORDS[family].root) for family in (before, *change))
+    if NO_FAMILY in (before, change[1]):
+        return [1.0] + [0.0] * 11
+    weights = [1.0]
+    for interval in range(1, 12):
+        bass = (root + interval) % 12
+        is_left_well = bass == later if interval == 7 else _is_near(bass, later)
+        is_suspended_dominant = bass == 7 and root in (2, 5) and later in (0, 7)
+        weights.append(_FOR_A_BASS_LINE if _is_near(bass, earlier) and is_left_well else float(is_suspended_dominant))
+    return weights
+
+
 def following_families(families: Sequence[int]) -> list[int]:
     """Return, for each, the next that differs from it."""
     following = [NO_FAMILY] * len(families)
@@ -54,6 +80,10 @@ def following_families(families: Sequence[int]) -> list[int]:
         is_held = families[index + 1] == families[index]
         following[index] = following[index + 1] if is_held else families[index + 1]
     return following
+
+
+def preceding_families(families: Sequence[int]) -> list[int]:
+    return following_families(families[::-1])[::-1]
 
 
 class Detailer:
@@ -76,6 +106,8 @@ class Detailer:
         self.palettes = Lottery(self.shares, _RAREST_PALETTE)
         self._tables: dict[int, tuple[np.ndarray, np.ndarray]] = {}
         self._lotteries: dict[tuple, Lottery] = {}
+        self._scale = SCALES[minor]
+        self._colour_senses: dict[int, np.ndarray] = {}
         self._chords: dict[tuple[int, int], Chord] = {}
 
     def _tensor(self, numbers: int | Sequence[int]) -> torch.Tensor:
@@ -143,13 +175,31 @@ class Detailer:
     def _is_plain_colour(self) -> list[bool]:
         return [is_plain(chord) for chord in self.details.colours.chords]
 
-    def draw(self, change: Change, gap: Gap, palette: int, chance: random.Random) -> Chord:
-        key = (change, palette, None if gap is FREE else gap)
-        is_listed = bool(gap.options or gap.quality)
+    def _colour_sense(self, family: int) -> list[bool]:
+        """Say which colours may be composed: no bare fifths, and on what is mostly a triad no note outside the key."""
+        usual = self.named((family, NO_FAMILY))[0][0]
+        allowed = usual.pitch_classes | self._scale if len(usual.degrees) == 3 else set(range(12))
+        coloured = (replace(usual, degrees=colour.degrees) for colour in self.details.colours.chords)
+        return [len(chord.degrees) > 2 and chord.pitch_classes <= allowed for chord in coloured]
+
+    def _lottery(self, before: int, change: Change, gap: Gap, palette: int) -> Lottery:
+        weights = self.options(change, gap)[palette]
+        if gap.candidates():
+            return Lottery(weights)
+        if change[0] not in self._colour_senses:
+            self._colour_senses[change[0]] = np.array(self._colour_sense(change[0]))[:, None]
+        sensible = weights.reshape(-1, 12) * self._colour_senses[change[0]]
+        if gap.bass is None:
+            sensible *= _bass_sense(before, change)
+        return Lottery((sensible.ravel() / sensible.max()) ** _SHARPNESS, _RAREST_DETAIL)
+
+    def draw(self, before: int, change: Change, gap: Gap, palette: int, chance: random.Random) -> Chord:
+        """Return a chord of the first family of the change, which comes after the family ``before``."""
+        key = (before // len(FAMILIES), change, palette, None if gap is FREE else gap)
         if key not in self._lotteries:
-            self._lotteries[key] = Lottery(self.options(change, gap)[palette], 0 if is_listed else _RAREST_DETAIL)
+            self._lotteries[key] = self._lottery(before, change, gap, palette)
         option = self._lotteries[key].draw(chance)
-        return self.listed(gap, change[0])[option] if is_listed else self._chord(change[0], option)
+        return self.listed(gap, change[0])[option] if gap.options or gap.quality else self._chord(change[0], option)
 
     def passing(self, slots: Sequence[int], following: Sequence[int]) -> Float[np.ndarray, "pair family"]:
         """Return the probability of each family between each of these slots and the next."""
@@ -158,23 +208,21 @@ class Detailer:
         )
 
     @cached_property
-    def _coming_in(self) -> list:
-        """The probability of a passing chord, by the half of the bar, the point, whether slots differ, and palette."""
-        return self.details.coming_in_logits(metre_number(self.metre)).sigmoid().tolist()
-
-    def draw_passing(
-        self, change: Change, half: int, palette: int, chance: random.Random
-    ) -> list[tuple[Fraction, int]]:
-        """Return the families that come in on a slot's later beats, each with how far into the slot."""
-        drawn = []
-        for offset, point in self._inner_beats:
-            if chance.random() < self._coming_in[half][point][change[0] != change[1]][palette]:
-                if change not in self._lotteries:
-                    weights = self.passing([change[0]], [change[1]])[0, :NO_FAMILY]
-                    self._lotteries[change] = Lottery(weights, _RAREST_PASSING_CHORD)
-                drawn.append((offset, self._lotteries[change].draw(chance)))
-        return drawn
+    def _last_beat(self) -> Fraction | None:
+        return max(inner_beats(self.metre, self.per_bar), default=None)
 
     @cached_property
-    def _inner_beats(self) -> list[tuple[Fraction, int]]:
-        return list(inner_beats(self.metre, self.per_bar).items())
+    def _coming_in(self) -> list[float]:
+        """For each palette, the probability of a passing chord on a bar's last beat, before a change."""
+        logits = self.details.coming_in_logits(metre_number(self.metre), self.per_bar - 1, LAST_BEAT, 1)
+        return logits.sigmoid().tolist()
+
+    def draw_passing(self, change: Change, palette: int, chance: random.Random) -> tuple[Fraction, int] | None:
+        """Perhaps return a family on a third root for a bar's last beat, with how far into the slot that is."""
+        if not self._last_beat or change[0] == change[1] or chance.random() >= self._coming_in[palette]:
+            return None
+        if change not in self._lotteries:
+            roots = np.arange(NO_FAMILY) // len(FAMILIES)
+            weights = self.passing([change[0]], [change[1]])[0, :NO_FAMILY]
+            self._lotteries[change] = Lottery(weights * ~np.isin(roots, roots[list(change)]), _RAREST_PASSING_CHORD)
+        return self._last_beat, self._lotteries[change].draw(chance)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from chordnet.composing.detailing import Detailer, Lottery, following_families, is_plain
+from chordnet.composing.detailing import Detailer, Lottery, following_families, is_plain, preceding_families
 from chordnet.composing.slots import Slotted
 from chordnet.models.details import Details
 from chordnet.models.details.events import NO_FAMILY, entrances, family_number
@@ -123,6 +123,7 @@ class OpenChords:
             if self.items[place].is_between_slots:
                 families[place] = Lottery(self.between(place, slots)).draw(chance)
         following = following_families(families)
+        preceding = preceding_families(families)
         palette = self.detailer.palettes.draw(chance)
         chords = [item.cell for item in self.items]
         ways: dict[tuple, Chord] = {}
@@ -131,6 +132,8 @@ class OpenChords:
             change = (families[place], following[place])
             chord = FAMILY_CHORDS[NO_FAMILY] if change[0] == NO_FAMILY else self._held(place, families, chords)
             if chord is None:
-                chord = ways.get((change, gap)) or self.detailer.draw(change, gap, palette, chance)
-            chords[place] = drawn[place] = ways[change, gap] = chord
+                chord = ways.get((preceding[place], change, gap)) or self.detailer.draw(
+                    preceding[place], change, gap, palette, chance
+                )
+            chords[place] = drawn[place] = ways[preceding[place], change, gap] = chord
         return drawn

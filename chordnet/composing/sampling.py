@@ -10,7 +10,7 @@ from torch import Tensor
 
 from chordnet.composing import taste
 from chordnet.composing.arranging import bars_of_rows, make_repeats_alike
-from chordnet.composing.blueprints import Blueprint
+from chordnet.composing.blueprints import SHORTEST_TUNE, Blueprint
 from chordnet.composing.charting import Charter, sections_heard
 from chordnet.composing.detailing import Detailer
 from chordnet.composing.slots import check_bars, check_draws, composing, generator_for, sounding
@@ -23,8 +23,8 @@ from chordnet.theory.key import Key
 from chordnet.theory.lead_sheet import LeadSheet
 from chordnet.theory.progression import Metre
 
-_FEWEST_TRIES = 48
-_PATIENCE = 200  # Tries for each tune that is kept.
+_FEWEST_TRIES = 200
+_PATIENCE = 500  # Tries for each tune that is kept.
 Drawn = Int[Tensor, "row time"]
 Weights = Float[Tensor, "time chord"]
 
@@ -88,7 +88,7 @@ def _drawer(
 ) -> Callable:
     """Return a function from a number of tunes to so many rows, which are -1 if there are none."""
     if model.knows_form:
-        in_form = model.following(Outline(passages, is_binding=True))
+        in_form = model.following(Outline(passages, is_binding=model.whole or bool(passages)))
         return lambda count: in_form.draw(weights[None], count, generator)[0]
 
     places = to_device(_written_once(passages, len(weights)), model.device)
@@ -103,7 +103,7 @@ def _kept(draw: Callable[[int], Drawn], is_good: Callable[[Drawn], Bool[Tensor, 
     kept = []
     good = tried = 0
     while good < n:
-        likely_needed = math.ceil(1.3 * (n - good) * (tried + 2) / (good + 1))
+        likely_needed = math.ceil(1.2 * (n - good) * (tried + 2) / (good + 1))
         drawn = draw(min(most, max(likely_needed, _FEWEST_TRIES))).cpu()
         if (drawn < 0).any():
             return drawn
@@ -143,7 +143,8 @@ def sample(
     blueprint = Blueprint.of(form, bars, model.usual_bars)
     feel = _feel(model, style, blueprint, metre)
     generator = generator_for(seed)
-    model = model.tempered(temperature).conditioned(key.minor, metre).for_tunes(feel.learnt).composing_in(key)
+    model = model.tempered(temperature).conditioned(key.minor, metre)
+    model = model.for_tunes(feel.learnt, whole=blueprint.bars >= SHORTEST_TUNE).composing_in(key)
     per_bar = model.slots_per_bar
     most = check_draws(n, blueprint.bars * per_bar)
 

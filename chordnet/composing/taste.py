@@ -7,7 +7,7 @@ import torch
 from jaxtyping import Bool, Int
 from torch import Tensor
 
-from chordnet.composing.blueprints import Blueprint
+from chordnet.composing.blueprints import SHORTEST_TUNE, Blueprint
 from chordnet.models.protocol import ProgressionModel
 from chordnet.theory.key import Key
 from chordnet.theory.pitch import pitch_class
@@ -16,8 +16,7 @@ Rows = Int[Tensor, "row time"]
 ByRow = Bool[Tensor, "row"]
 Judge = Callable[[Rows], ByRow]
 
-_SHORTEST = 8  # In bars. Anything shorter is a fragment, and is not judged.
-_LONGEST = 64  # Past this, some fault is all but certain.
+_LONGEST = 64  # In bars. Past this, some fault is all but certain.
 _FEWEST_ROOTS = 3
 _TONIC_STALL = 4  # The most bars on the tonic,
 _OTHER_STALL = 2  # and on any other root.
@@ -32,16 +31,25 @@ def _has_run(is_same_as_before: Bool[Tensor, "row step"], steps: int) -> ByRow:
     return is_same_as_before.unfold(1, steps, 1).all(2).any(1)
 
 
+def _distinct(roots: Rows) -> Int[Tensor, "row"]:
+    return torch.zeros(len(roots), 12, dtype=torch.long).scatter_(1, roots, 1).sum(1)
+
+
 class _Taste:
     def __init__(self, model: ProgressionModel, changes: Tensor, blueprint: Blueprint, ending: str) -> None:
         self.per_bar = model.slots_per_bar
         self.sections = blueprint.sections
-        firsts = [section.first for section in self.sections] or range(0, blueprint.bars - _SHORTEST + 1, _SHORTEST)
+        firsts = [section.first for section in self.sections] or range(
+            0, blueprint.bars - SHORTEST_TUNE + 1, SHORTEST_TUNE
+        )
         self.starts = [first * self.per_bar for first in firsts[1:]]
         self.needs_cadence = ending == "tonic" and not blueprint.is_blues
         self.wants_surprises = model.temperature > 1
         self.roots = torch.tensor([pitch_class(chord.root) for chord in model.vocabulary])
         self.is_tonic = torch.tensor([Key(0, bool(model.minor)).is_tonic(chord) for chord in model.vocabulary])
+        self.is_home = self.roots == 0 if blueprint.is_blues else self.is_tonic
+        self.is_major_tonic_in_minor = torch.tensor([bool(model.minor) and Key().is_tonic(c) for c in model.vocabulary])
+        self.fewest_roots = _FEWEST_ROOTS + (blueprint.bars > 2 * SHORTEST_TUNE)
         is_held = torch.eye(len(changes), dtype=torch.bool)
         moves = changes.masked_fill(is_held, 0)
         self.is_familiar = is_held | (moves >= _RAREST_CHANGE * moves.sum())
@@ -52,8 +60,18 @@ class _Taste:
         stays = roots[:, 1:] == roots[:, :-1]
         stalls = _has_run(stays, _TONIC_STALL * self.per_bar)
         stalls |= _has_run(stays & (roots[:, 1:] != 0), _OTHER_STALL * self.per_bar)
-        distinct = torch.zeros(len(rows), 12).scatter_(1, roots, 1).sum(1)
-        return ~stalls & (distinct >= _FEWEST_ROOTS)
+        return ~stalls & (_distinct(roots) >= self.fewest_roots)
+
+    def _keeps_the_bar_lines(self, rows: Rows) -> ByRow:
+        """No chord comes in half-way through a bar, and is then held over the bar line, unless it is the tonic."""
+        bars = rows.unflatten(1, (-1, self.per_bar))
+        is_late = bars[:, :-1, 0] != bars[:, :-1, -1]
+        return ~(is_late & (bars[:, :-1, -1] == bars[:, 1:, 0]) & ~self.is_tonic[bars[:, 1:, 0]]).any(1)
+
+    def _has_its_key(self, rows: Rows) -> ByRow:
+        """The tonic is heard in the first eight bars, and a tune in minor never has the major one."""
+        is_at_home = self.is_home[rows[:, : SHORTEST_TUNE * self.per_bar]].any(1)
+        return is_at_home & ~self.is_major_tonic_in_minor[rows].any(1)
 
     def _joins_up(self, rows: Rows) -> ByRow:
         """The chain does not hear what a repeat begins with. A section must come to rest, or lead to the next."""
@@ -65,7 +83,9 @@ class _Taste:
         return (self.joins_well[before, after] & (rests | leads)).all(1)
 
     def _is_idiomatic(self, rows: Rows) -> ByRow:
-        return self.is_familiar[rows[:, :-1], rows[:, 1:]].all(1) & self._joins_up(rows)
+        return (
+            self.is_familiar[rows[:, :-1], rows[:, 1:]].all(1) & self._joins_up(rows) & self._keeps_the_bar_lines(rows)
+        )
 
     def _cadences(self, rows: Rows) -> ByRow:
         roots = self.roots[rows]
@@ -73,17 +93,19 @@ class _Taste:
         return torch.isin(roots.gather(1, last_away)[:, 0], torch.tensor(_CADENCE_ROOTS))
 
     def _has_contrast(self, rows: Rows) -> ByRow:
-        """Sections of different names differ, and already in their first two bars."""
+        """Sections of different names differ, and already in their first two bars. A chorus or a bridge is no vamp."""
         contrasts = torch.ones(len(rows), dtype=torch.bool)
         roots_by_bar = self.roots[rows].unflatten(1, (-1, self.per_bar))
         firsts = {name: roots_by_bar[:, first : first + bars].flatten(1) for name, first, bars in self.sections[::-1]}
         for first, second in combinations(firsts.values(), 2):
             is_same = first == second
             contrasts &= (is_same.float().mean(1) <= _MOST_ALIKE) & ~is_same[:, : 2 * self.per_bar].all(1)
+        for name in firsts.keys() & {"Chorus", "Bridge"}:
+            contrasts &= _distinct(firsts[name]) >= _FEWEST_ROOTS
         return contrasts
 
     def __call__(self, rows: Rows) -> ByRow:
-        is_good = self._moves_along(rows) & self._has_contrast(rows)
+        is_good = self._moves_along(rows) & self._has_its_key(rows) & self._has_contrast(rows)
         if not self.wants_surprises:
             is_good &= self._is_idiomatic(rows)
         return is_good & self._cadences(rows) if self.needs_cadence else is_good
@@ -99,6 +121,6 @@ def judge(model: ProgressionModel, blueprint: Blueprint, ending: str) -> Judge |
     changes = model.changes_seen()
     if changes is None:
         return _is_possible(model) if len(blueprint.sections) > 1 else None
-    if not _SHORTEST <= blueprint.bars <= _LONGEST:
+    if not SHORTEST_TUNE <= blueprint.bars <= _LONGEST:
         return None
     return _Taste(model, changes.cpu(), blueprint, ending)

@@ -114,7 +114,7 @@ class Key:
         return pitch_class(chord.root - self.tonic) == 0 and chord.family in families
 
 
-_SCALES = {False: {0, 2, 4, 5, 7, 9, 11}, True: {0, 2, 3, 5, 7, 8, 10, 11}}
+SCALES = {False: {0, 2, 4, 5, 7, 9, 11}, True: {0, 2, 3, 5, 7, 8, 10, 11}}
 # For each role that a chord can have in a key: what its share of the time is worth as evidence for that key, and
 # its coming first, last, and among the last four. Rounded from a logistic regression on the training splits of
 # iRb and Billboard, whole and in fragments.
@@ -140,7 +140,7 @@ def _role(chord: Chord, key: Key) -> str:
         return "blues tonic"
     if above == 7 and (chord.family in ("7", "sus4") or chord.intervals == {0, 4, 7}):
         return "dominant"
-    outside = sum((above + step) % 12 not in _SCALES[key.minor] for step in chord.intervals)
+    outside = sum((above + step) % 12 not in SCALES[key.minor] for step in chord.intervals)
     return "subdominant" if above in (2, 5) and not outside else ("diatonic", "borrowed", "foreign")[min(outside, 2)]
 
 

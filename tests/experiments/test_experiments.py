@@ -86,7 +86,9 @@ def test_the_notes_recipe(public_data, tmp_path):
 
 
 def test_the_melody_recipe(data, tmp_path):
-    (metrics,) = launch.train(["experiment=melody", "networks=1", "steps_alone=20", "steps_through_chains=4", "tunes=3"], data, tmp_path)
+    (metrics,) = launch.train(
+        ["experiment=melody", "networks=1", "steps_alone=20", "steps_through_chains=4", "tunes=3"], data, tmp_path
+    )
     assert chordnet.load(tmp_path).kind == "melody" and metrics["test_folk_root"] > 0.3
 
 

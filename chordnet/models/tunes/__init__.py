@@ -29,10 +29,13 @@ from chordnet.models.tunes.sweeping import Sweep
 from chordnet.models.vocabulary import Encoded
 from chordnet.theory.chord import FAMILIES, Chord
 from chordnet.theory.corpus import Tune
+from chordnet.theory.key import Key
 from chordnet.theory.progression import Metre
 from chordnet.theory.styles import METRES, STYLES, metre_number, slots_in
 
 _TRUST_IN_MARKS = 0.9  # A section may be marked as another's namesake, and yet be transposed or quite different.
+_CAUTION = 0.75  # The temperature at which whole tunes are composed.
+_RESTLESSNESS = 1.2
 _SLOTS_AT_ONCE = 1 << 20  # Over all the cases of one sweep,
 _OPEN_SLOTS_AT_ONCE = 1 << 15  # and where they share little.
 
@@ -111,11 +114,19 @@ class TuneModel(PlacedChain):
         view.repeats = False
         return view
 
+    def composing_in(self, key: Key) -> Self:
+        """Players want a new tune to do the usual things. The most usual is to stay put, so that is discouraged."""
+        if not self.whole:
+            return self
+        view = self.tempered(_CAUTION)
+        view.restlessness = _RESTLESSNESS
+        return view
+
     def changes_seen(self) -> Int[Tensor, "chord chord"]:
         return self.changes.sum(0) if self.minor is None else self.changes[int(self.minor)]
 
     def admit_changes(self, train: Excerpts) -> None:
-        """Count the changes of fine-tuning's tunes as if they were as many as the old, so that samples may have them."""
+        """Count fine-tuning's changes as if they were as many as the old ones, so that samples may have them."""
         counts = learning.count_changes(train, len(self.vocabulary)).to(self.device)
         scale = max(1, int(self.changes.sum()) // max(1, int(counts.sum())))
         self.changes.copy_(self.changes.maximum(scale * counts))

@@ -77,6 +77,7 @@ class PlacedChain(ExactModel):
         super().__init__(Vocabulary.on_all_roots(qualities), **common)
         self.substitution = Substitution(self.vocabulary, **(substitution or {}))
         self.period = PERIOD
+        self.restlessness = 0.0  # What a view takes off the log-weight of staying in a state.
         self.functions = functions
         self.states = KEYS * functions
         self.qualities = len(qualities)
@@ -155,7 +156,7 @@ class PlacedChain(ExactModel):
         hidden = _OUT_OF_NETWORK * nn.functional.gelu(_INTO_NETWORK * self.place[features].sum(1))
         pull = self.home[features[:, 0]] + (hidden @ self.pull).unflatten(1, (KEYS, -1))
         pull = pull + (hidden @ self.function_pull)[:, None] + (hidden @ self.key_pull)[..., None]
-        return self._scaled(pull.flatten(1)), self._scaled(hidden @ self.hold)
+        return self._scaled(pull.flatten(1)), self._scaled(hidden @ self.hold) - self.restlessness
 
     def tables(self, places: Places) -> Tables:
         moves, log_staying = self._moves()

@@ -9,13 +9,15 @@ from chordnet.models.tunes.forms import Copy, Form, Forms, delayed
 from chordnet.models.tunes.library import ENDING_BARS, Library, likeliest
 
 _INNER_FORMS = 6
+_LOOPING = 4  # The library's short rows may straddle two parts of a song, and so loop less often than a part does.
 _BEAM = 128
 
 
 def _as_new(library: Library, section: Passage, per_bar: int) -> dict[Form, float]:
     """Return the ways in which a section may repeat itself, as a loop does."""
     inner = library.weights(section.stop - section.start, None, per_bar).most_common(_INNER_FORMS)
-    return {delayed(form, section.start): weight for form, weight in inner}
+    for_a_loop = _LOOPING if section.part else 1
+    return {delayed(form, section.start): weight * (for_a_loop if form else 1) for form, weight in inner}
 
 
 def _as_repeat(library: Library, section: Passage, earlier: Sequence[Passage], per_bar: int) -> dict[Form, float]:
