@@ -39,9 +39,8 @@ class _Taste:
     def __init__(self, model: ProgressionModel, changes: Tensor, blueprint: Blueprint, ending: str) -> None:
         self.per_bar = model.slots_per_bar
         self.sections = blueprint.sections
-        firsts = [section.first for section in self.sections] or range(
-            0, blueprint.bars - SHORTEST_TUNE + 1, SHORTEST_TUNE
-        )
+        eights = range(0, blueprint.bars - SHORTEST_TUNE + 1, SHORTEST_TUNE)
+        firsts = [section.first for section in self.sections] or eights
         self.starts = [first * self.per_bar for first in firsts[1:]]
         self.needs_cadence = ending == "tonic" and not blueprint.is_blues
         self.wants_surprises = model.temperature > 1

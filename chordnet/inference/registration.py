@@ -69,8 +69,6 @@ class Operator(ABC):
     def __call__(self, *arguments: Any) -> list[Tensor]:
         if torch.compiler.is_compiling():
             return self.registered(*arguments)
-        if torch.jit.is_tracing():
-            raise ChordnetError("torch.jit.trace cannot follow chordnet's inference; use torch.export")
         tensors = _tensors(arguments)
         if not _unobserved(tensors):
             return self.registered(*arguments)

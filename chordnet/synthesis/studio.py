@@ -14,7 +14,7 @@ import pretty_midi
 from chordnet.errors import ChordnetError
 from chordnet.synthesis import clips, effects, players, programs, tones
 from chordnet.synthesis.players import Span
-from chordnet.synthesis.repertoire import Option, Repertoire, Shares, any_of, by_share, nameable
+from chordnet.synthesis.repertoire import Repertoire, Shares, any_of, by_share, nameable
 from chordnet.synthesis.tones import Played
 from chordnet.theory import labels
 from chordnet.theory.annotation import Annotation, Segment
@@ -61,7 +61,7 @@ class Studio:
         self.font = FONTS / (HELD_OUT_FONT if self.is_test else training_font)
         self.seconds = 60 if self.is_test else 24
 
-    def choice(self, options: Sequence[Option]) -> Option:
+    def choice[Option](self, options: Sequence[Option]) -> Option:
         return any_of(options, self.rng)
 
     def loosely(self, chance: float) -> bool:

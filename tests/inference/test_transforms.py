@@ -12,7 +12,6 @@ from torch.autograd import forward_ad
 from torch.func import grad, hessian, jacfwd, jacrev, vmap
 from torch.testing import assert_close
 
-from chordnet.errors import ChordnetError
 from chordnet.inference import Dense, chain, chain_operators, tree
 from chordnet.inference.chain_inputs import checked
 
@@ -201,13 +200,6 @@ def test_the_operators_pass_torchs_own_checks(kind):
     ]
     for operator, arguments in calls:
         assert set(torch.library.opcheck(operator.registered, arguments).values()) == {"SUCCESS"}
-
-
-@pytest.mark.filterwarnings("ignore")
-def test_jit_trace_is_refused(subject):
-    function, tensors = subject
-    with pytest.raises(ChordnetError, match=r"use torch\.export"):
-        torch.jit.trace(function, tuple(tensors))
 
 
 def test_a_gradient_does_not_import_the_compiler():

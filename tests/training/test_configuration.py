@@ -10,6 +10,7 @@ import chordnet
 from chordnet import conf
 from chordnet.cli import main
 from chordnet.errors import ChordnetError
+from chordnet.models import Vocabulary
 from chordnet.recognition.frontends import part_learning
 from chordnet.testing import small_vocabulary
 from chordnet.theory.progression import Metre
@@ -19,6 +20,7 @@ from chordnet.training.tunes import Tunes
 
 CHOICES = [f"{path.parent.name}={path.stem}" for path in sorted(Path(conf.__file__).parent.glob("*/*.yaml"))]
 NEEDS = {"data=audio": ["model=chroma"], "scheduler": ["optimizer=gradient"]}
+VOICINGS = Vocabulary(map(chordnet.parse_chord, ["c2g2e3c4", "g1g2d3b3", "N"]))
 GRADIENT = [*SMALL, "optimizer=gradient"]
 
 
@@ -33,7 +35,7 @@ def test_every_config_builds_its_model_optimiser_and_trainer(choice, tmp_path, m
         model = targets.build_model(config.model)
     else:
         tunes = Tunes(config.data, Metre.parse(config.data.metre or "4/4"), [], [], False)
-        model = tunes.build(config.model, small_vocabulary())
+        model = tunes.build(config.model, VOICINGS if config.model["kind"] == "four_parts" else small_vocabulary())
     chordnet.save(model, tmp_path / "model.ckpt")
     assert chordnet.load(tmp_path).kind == config.model["kind"]
     if isinstance(config.optimizer, Gradient):

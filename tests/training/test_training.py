@@ -159,17 +159,24 @@ def test_one_command_fine_tunes_the_shipped_recogniser(albums, tmp_path):
 
 def test_each_mode_learns_from_its_own_tunes(tmp_path):
     """Both kinds of tune have the same first chord, so only the mode can tell them apart."""
-    major = [f"title: a{n}\nkey: C\n| G7 | Cmaj7 | {'Fmaj7 | ' * n}" for n in range(1, 9)]
-    minor = [f"title: b{n}\nkey: Cm\n| G7 | Cm7 | {'Fm7 | ' * n}" for n in range(1, 9)]
+    major = [f"title: a{n}\nkey: C\n| G7 | Cmaj7 | {root}7 |" for n, root in enumerate("CDEFGAB" * 2)]
+    minor = [f"title: b{n}\nkey: Cm\n| G7 | Cm7 | {root}m7 |" for n, root in enumerate("CDEFGAB" * 2)]
     (tmp_path / "tunes.txt").write_text("\n".join(major + minor))
     for name, settings in {
         "key_sharing": ["model.functions=6", "optimizer.lr=0.2"],
-        "transformer": ["model.width=32", "model.layers=1", "optimizer.lr=0.01"],
+        "transformer": [
+            "model.width=32",
+            "model.layers=1",
+            "model.dropout=0",
+            "optimizer.lr=0.01",
+            "optimizer.batch_size=12",
+            "optimizer.weight_decay=0",
+        ],
     }.items():
         overrides = [*QUIET, f"model={name}", *settings, "optimizer.epochs=60", "optimizer.patience=60"]
         launch.train(overrides, tmp_path / "tunes.txt", tmp_path / name)
         model = chordnet.load(tmp_path / name)
-        rows = [["G7", "G7", "Cmaj7"], ["G7", "G7", "Cm7"]]
+        rows = [["G7", "G7", third, None, None, None] for third in ("Cmaj7", "Cm7")]
         in_major, in_minor = (model.conditioned(minor, model.metre).log_prob(rows) for minor in (False, True))
         assert in_major[0] > in_major[1] + 0.5 and in_minor[1] > in_minor[0] + 0.5, name
 

@@ -200,7 +200,6 @@ class TuneModel(PlacedChain):
         allowed = torch.cat([torch.eye(len(self.vocabulary)), rows.sets])
         return Symbols(to_device(allowed.log(), self.device), rows.ids)
 
-    @torch.compiler.disable
     def forward(self, rows: Encoded) -> Float[Tensor, "batch"]:
         return self._log_sums(self._symbols(rows), rows.lengths, _SLOTS_AT_ONCE)
 
@@ -268,7 +267,6 @@ class TuneModel(PlacedChain):
             rows.append(_Row(number, time, minor, whole, style, metre, parts[number, :time], best))
         return rows
 
-    @torch.compiler.disable
     def _loss(self, batch: Excerpts, hides: bool) -> Tensor:
         """Training knows each row's mode, and sums over just the forms that the guide ranks highest."""
         rows = self._training_rows(batch, hides)
@@ -278,7 +276,9 @@ class TuneModel(PlacedChain):
         return -padded.logsumexp(1).sum().to(working_type(self.mode))
 
     def loss(self, batch: Excerpts) -> Tensor:
-        return self._loss(batch, hides=True)
+        # A sweep is planned in NumPy, anew for each batch, so there is no graph for torch.compile to keep.
+        loss = torch.compiler.disable(self._loss) if torch.compiler.is_compiling() else self._loss
+        return loss(batch, hides=True)
 
     def held_out_loss(self, batch: Excerpts) -> Tensor:
         return self._loss(batch, hides=False)

@@ -45,7 +45,9 @@ class _Factor(NamedTuple):
 
 @triton.jit
 def _terms(factor: tl.tuple, term: tl.tensor, stop: tl.tensor) -> tl.tensor:
-    return tl.load(factor.pointers + term * factor.stride, factor.exists & (term < stop), -INFINITY)
+    # Triton's interpreter does not keep a scalar's comparison boolean when it is broadcast.
+    is_inside = (factor.exists & (term < stop)) != 0
+    return tl.load(factor.pointers + term * factor.stride, is_inside, -INFINITY)
 
 
 @triton.jit
