@@ -27,11 +27,12 @@ Entry = tuple[int, Fraction | int, int]  # A slot, how far into it, and a family
 class _Arranger:
     """Within a tune, one change is always played in one way, and so repeats and loops stay alike."""
 
-    def __init__(self, detailer: Detailer, key: Key, chance: random.Random) -> None:
+    def __init__(self, detailer: Detailer, key: Key, sections: Sequence[Section], chance: random.Random) -> None:
         self.detailer = detailer
         self.key = key
         self.chance = chance
         self.per_bar = detailer.per_bar
+        self.openings = {section.first * self.per_bar for section in sections}
         self._in_key: dict[Chord, Chord] = {}
         self._bars: dict[tuple, Bar] = {}  # By the identity of the chords that they hold.
 
@@ -52,9 +53,20 @@ class _Arranger:
             self._in_key[chord] = self.key.spell(chord.transposed(self.key.tonic))
         return self._in_key[chord]
 
-    def _chords(self, families: list[int], palette: int) -> list[Chord]:
-        """A change keeps its colour, but its bass only after the same chord. A last chord off the tonic is plain."""
-        places = list(zip(preceding_families(families), families, following_families(families)))
+    def _chords(self, entries: list[Entry], palette: int) -> list[Chord]:
+        """A change keeps its colour, but its bass only after the same chord. A last chord off the tonic is plain.
+
+        A section comes after several chords, so its first takes no bass line from any.
+        """
+        families = [family for *_, family in entries]
+        earlier = [
+            NO_FAMILY if slot in self.openings else family
+            for (slot, *_), family in zip(entries, preceding_families(families))
+        ]
+        for index in range(1, len(entries)):
+            if families[index] == families[index - 1] and earlier[index - 1] == NO_FAMILY:
+                earlier[index] = NO_FAMILY
+        places = list(zip(earlier, families, following_families(families)))
         colours: dict[Change, Chord] = {}
         ways = {}
         for before, this, following in dict.fromkeys(places):
@@ -79,7 +91,7 @@ class _Arranger:
         palette = self.detailer.palettes.draw(self.chance)
         entries = self._entries(slots, palette)
         by_bar: list[list] = [[] for _ in range(len(slots) // self.per_bar)]
-        for (slot, offset, _), chord in zip(entries, self._chords([family for *_, family in entries], palette)):
+        for (slot, offset, _), chord in zip(entries, self._chords(entries, palette)):
             bar, half = divmod(slot, self.per_bar)
             if not by_bar[bar] or (by_bar[bar][-1][2] is not chord and by_bar[bar][-1][2] != chord):
                 by_bar[bar].append((half, offset, chord))
@@ -87,11 +99,16 @@ class _Arranger:
 
 
 def bars_of_rows(
-    model: ProgressionModel, drawn: Int[Tensor, "row time"], key: Key, metre: Metre, generator: torch.Generator
+    model: ProgressionModel,
+    drawn: Int[Tensor, "row time"],
+    key: Key,
+    metre: Metre,
+    sections: Sequence[Section],
+    generator: torch.Generator,
 ) -> Iterator[list[Bar]]:
     per_bar = model.slots_per_bar
     if model.details:
-        arrange = _Arranger(Detailer(model.details, key.minor, metre, per_bar), key, chance_from(generator))
+        arrange = _Arranger(Detailer(model.details, key.minor, metre, per_bar), key, sections, chance_from(generator))
         return map(arrange, drawn.tolist())
     rows = (by_region(row, key) for row in written(model, drawn, key, generator))
     return (list(Progression.from_slots(row, key, metre, per_bar).bars) for row in rows)

@@ -159,7 +159,7 @@ def sample(
 
     charter = Charter(metre)
     sheets = []
-    for played, row in zip(bars_of_rows(model, drawn, key, metre, generator), drawn.tolist()):
+    for played, row in zip(bars_of_rows(model, drawn, key, metre, blueprint.sections, generator), drawn.tolist()):
         slots_by_bar = list(zip(*(row[half::per_bar] for half in range(per_bar))))
         sections = blueprint.sections or (sections_heard(slots_by_bar) if model.knows_form else ())
         make_repeats_alike(played, slots_by_bar, sections)
