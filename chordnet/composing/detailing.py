@@ -27,10 +27,10 @@ from chordnet.theory.progression import Metre, Progression
 from chordnet.theory.styles import metre_number
 
 FREE = Gap()
-# What is composed keeps to the commoner details: their probabilities are raised to a power, and the rare are dropped.
-_SHARPNESS = 1.5
+# What is composed keeps to the commoner details: a colour counts again by this power of its probability.
+_SHARPENING = 0.5
 _RAREST_DETAIL = 0.02  # Beside the likeliest.
-_FOR_A_BASS_LINE = 5  # The model knows only the next chord. An inversion is so much likelier if it is reached by step.
+_FOR_A_BASS_LINE = 4  # The model knows only the next chord. An inversion is so much likelier if it is reached by step.
 _RAREST_PASSING_CHORD = 0.4
 _RAREST_PALETTE = 0.4
 _PLAIN = {QUALITIES[name] for name in ("maj", "min", "dim")} | {chord.degrees for chord in FAMILY_CHORDS}
@@ -95,6 +95,7 @@ class Detailer:
         self.minor = torch.tensor(int(minor), device=self.device)
         self.metre = metre
         self.per_bar = per_bar
+        self.is_new_tune = chart is None
         self.novelty = float(details.log_novelty.exp())
         self.played: dict[Change, list[Chord]] = defaultdict(list)
         if chart:
@@ -119,7 +120,10 @@ class Detailer:
         if family not in self._tables:
             context = (self._tensor([family] * len(FAMILY_CHORDS)), self._tensor(range(len(FAMILY_CHORDS))), self.minor)
             colours = self.details.colour_log_probs(*context).exp().cpu().numpy()
-            self._tables[family] = colours, self.details.bass_log_probs(*context).exp().cpu().numpy()
+            basses = self.details.bass_log_probs(*context).exp().cpu().numpy()
+            if self.is_new_tune:  # Some palettes stand for transcribers who never write a bass.
+                basses[:] = (self.shares @ basses)[:, None]
+            self._tables[family] = colours, basses
         return self._tables[family]
 
     def _ways(self, change: Change) -> Float[np.ndarray, "palette colour bass"]:
@@ -188,10 +192,11 @@ class Detailer:
             return Lottery(weights)
         if change[0] not in self._colour_senses:
             self._colour_senses[change[0]] = np.array(self._colour_sense(change[0]))[:, None]
-        sensible = weights.reshape(-1, 12) * self._colour_senses[change[0]]
+        ways = weights.reshape(-1, 12) * self._colour_senses[change[0]]
+        ways *= (ways.sum(1, keepdims=True) / ways.sum()) ** _SHARPENING
         if gap.bass is None:
-            sensible *= _bass_sense(before, change)
-        return Lottery((sensible.ravel() / sensible.max()) ** _SHARPNESS, _RAREST_DETAIL)
+            ways *= _bass_sense(before, change)
+        return Lottery(ways.ravel(), _RAREST_DETAIL)
 
     def draw(self, before: int, change: Change, gap: Gap, palette: int, chance: random.Random) -> Chord:
         """Return a chord of the first family of the change, which comes after the family ``before``."""
