@@ -72,7 +72,7 @@ class _Arranger:
         for before, this, following in dict.fromkeys(places):
             chord = self.detailer.draw(before, (this, following), FREE, palette, self.chance)
             if following == NO_FAMILY and chord.root:
-                chord = self.detailer.named((this, following))[0][0]
+                chord = self.detailer.usual(this)
             if chord.bass == "1":
                 chord = colours.setdefault((this, following), chord)
             ways[before, this, following] = self._moved(chord)

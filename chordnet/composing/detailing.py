@@ -175,13 +175,18 @@ class Detailer:
         by_colour = weights.reshape(-1, 12).sum(1) * self._is_plain_colour
         return [(gap.over_bass(self._chord(change[0], 12 * int(by_colour.argmax()))), 1.0)]
 
+    def usual(self, family: int) -> Chord:
+        """Return the plain chord that a family is most often played as."""
+        ((chord, _),) = self.named((family, NO_FAMILY))
+        return chord
+
     @cached_property
     def _is_plain_colour(self) -> list[bool]:
         return [is_plain(chord) for chord in self.details.colours.chords]
 
     def _colour_sense(self, family: int) -> list[bool]:
         """Say which colours may be composed: no bare fifths, and on what is mostly a triad no note outside the key."""
-        usual = self.named((family, NO_FAMILY))[0][0]
+        usual = self.usual(family)
         allowed = usual.pitch_classes | self._scale if len(usual.degrees) == 3 else set(range(12))
         coloured = (replace(usual, degrees=colour.degrees) for colour in self.details.colours.chords)
         return [len(chord.degrees) > 2 and chord.pitch_classes <= allowed for chord in coloured]

@@ -60,7 +60,7 @@ class _Alternatives:
             self.detailer = Detailer(
                 self.model.details, slotted.key.minor, slotted.chart.metre, slotted.per_bar, slotted.chart
             )
-            plain = [self.detailer.named((family, NO_FAMILY))[0][0] for family in range(NO_FAMILY)]
+            plain = [self.detailer.usual(family) for family in range(NO_FAMILY)]
             self.names[:NO_FAMILY] = [slotted.key.spell(chord.transposed(slotted.key.tonic)) for chord in plain]
         self._sounding = sounding(self.model).cpu()
         self._parallels: dict[int, list[int]] = {}

@@ -16,7 +16,6 @@ from chordnet.composing.detailing import Detailer
 from chordnet.composing.slots import check_bars, check_draws, composing, generator_for, sounding
 from chordnet.errors import ChordnetError
 from chordnet.inference.precision import to_device
-from chordnet.models.details.events import NO_FAMILY
 from chordnet.models.protocol import Outline, Passage, ProgressionModel
 from chordnet.theory.chord import Chord
 from chordnet.theory.key import Key
@@ -52,7 +51,9 @@ def _usual_chords(model: ProgressionModel) -> Sequence[Chord]:
     if not model.details:
         return model.vocabulary
     detailer = Detailer(model.details, bool(model.minor), model.metre, model.slots_per_bar)
-    return [detailer.named((n, NO_FAMILY))[0][0] if c.family == "maj7" else c for n, c in enumerate(model.vocabulary)]
+    return [
+        detailer.usual(family) if chord.family == "maj7" else chord for family, chord in enumerate(model.vocabulary)
+    ]
 
 
 def _weights(model: ProgressionModel, blueprint: Blueprint, ending: str) -> Weights:
@@ -85,7 +86,7 @@ def _written_once(passages: Sequence[Passage], slots: int) -> Int[Tensor, "time"
 
 def _drawer(
     model: ProgressionModel, weights: Weights, passages: tuple[Passage, ...], generator: torch.Generator
-) -> Callable:
+) -> Callable[[int], Drawn]:
     """Return a function from a number of tunes to so many rows, which are -1 if there are none."""
     if model.knows_form:
         in_form = model.following(Outline(passages, is_binding=model.whole or bool(passages)))
@@ -103,11 +104,12 @@ def _kept(draw: Callable[[int], Drawn], is_good: Callable[[Drawn], Bool[Tensor, 
     kept = []
     good = tried = 0
     while good < n:
+        is_hopeless = tried > _PATIENCE * (good + 1)
         likely_needed = math.ceil(1.2 * (n - good) * (tried + 2) / (good + 1))
-        drawn = draw(min(most, max(likely_needed, _FEWEST_TRIES))).cpu()
+        drawn = draw(n - good if is_hopeless else min(most, max(likely_needed, _FEWEST_TRIES))).cpu()
         if (drawn < 0).any():
             return drawn
-        kept.append(drawn if tried > _PATIENCE * (good + 1) else drawn[is_good(drawn)])
+        kept.append(drawn if is_hopeless else drawn[is_good(drawn)])
         good += len(kept[-1])
         tried += len(drawn)
     return torch.cat(kept)[:n]

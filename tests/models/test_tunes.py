@@ -9,7 +9,8 @@ from torch.testing import assert_close
 
 from chordnet.models import Excerpts
 from chordnet.models.protocol import Outline, Passage
-from chordnet.models.tunes import TuneModel, _cases, learning
+from chordnet.models.tunes import TuneModel, learning
+from chordnet.models.tunes.cases import Cases
 from chordnet.models.tunes.forms import LITERAL, LOOSE, NEW, Copy, Forms, cut_to, delayed
 from chordnet.models.tunes.library import FITS, Template, fitted
 from chordnet.models.tunes.places import places_of
@@ -55,7 +56,7 @@ def dense_steps(tables, slot, place):
 
 def by_definition(model, chords):
     """Multiply each slot's probability given those before it, form by form, sharing nothing."""
-    cases = _cases(model._rows([0], len(chords)))
+    cases = Cases.of(model._rows([0], len(chords)))
     places = places_of(cases)
     tables = model.tables(places)
     total = 0
@@ -123,6 +124,12 @@ def test_the_forward_pass_agrees_with_the_backward_one(tiny):
     tune = [tiny.vocabulary[chord] for chord in (0, 5, 7, 0, 0, 5, 7, 0, 9, 2, 7, 0)]
     openings = tiny.log_prob([[*tune[:stop], *[None] * (12 - stop)] for stop in range(1, 13)])
     assert tiny.running_log_probs(tune, range(1, 13)) == pytest.approx(openings.tolist())
+
+
+def test_marginals_need_no_gradients_from_the_caller(tiny):
+    expected = tiny.marginals(tiny.weights([["C", None, "G"]]))
+    with torch.inference_mode():
+        assert_close(tiny.marginals(tiny.weights([["C", None, "G"]])), expected)
 
 
 def test_what_no_form_allows_is_impossible(tiny):

@@ -5,7 +5,7 @@ Likelihoods, marginals and samples are exact under any weights, since each form 
 
 import copy
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -20,11 +20,11 @@ from chordnet.inference.tree import Symbols
 from chordnet.models.details import Details
 from chordnet.models.protocol import ChordWeights, Excerpts, Outline
 from chordnet.models.tunes import drawing, filtering, guide, learning
+from chordnet.models.tunes.cases import Cases, Reading
 from chordnet.models.tunes.chain import PlacedChain
 from chordnet.models.tunes.forms import NEW, Forms
 from chordnet.models.tunes.library import Library
 from chordnet.models.tunes.marked import marked_forms
-from chordnet.models.tunes.places import Cases
 from chordnet.models.tunes.sweeping import Sweep
 from chordnet.models.vocabulary import Encoded
 from chordnet.theory.chord import FAMILIES, Chord
@@ -35,32 +35,9 @@ from chordnet.theory.styles import METRES, STYLES, metre_number, slots_in
 
 _TRUST_IN_MARKS = 0.9  # A section may be marked as another's namesake, and yet be transposed or quite different.
 _CAUTION = 0.75  # The temperature at which whole tunes are composed.
-_RESTLESSNESS = 1.2
+_RESTLESSNESS = 1.2  # In nats.
 _SLOTS_AT_ONCE = 1 << 20  # Over all the cases of one sweep,
 _OPEN_SLOTS_AT_ONCE = 1 << 15  # and where they share little.
-
-
-class _Row(NamedTuple):
-    """One row in one mode, and the forms that it may have."""
-
-    number: int
-    length: int
-    minor: int
-    whole: int
-    style: int
-    metre: int
-    parts: np.ndarray
-    forms: Forms
-
-
-def _cases(rows: Sequence[_Row]) -> Cases:
-    forms = Forms.joined([row.forms for row in rows])
-    counts = [row.forms.count for row in rows]
-    parts = np.zeros((len(rows), forms.source.shape[1]), int)
-    for padded, row in zip(parts, rows):
-        padded[: row.length] = row.parts
-    by_row = np.array([row[:6] for row in rows]).repeat(counts, 0).T
-    return Cases._make([*by_row, parts.repeat(counts, 0), forms])
 
 
 class TuneModel(PlacedChain):
@@ -150,18 +127,18 @@ class TuneModel(PlacedChain):
             forms = forms.tied(outline.ties)
         return forms.literal() if outline.is_binding else forms
 
-    def _rows(self, numbers: Sequence[int], time: int) -> list[_Row]:
+    def _rows(self, numbers: Sequence[int], time: int) -> list[Reading]:
         """Return rows of one length as this view sees them, each in all its possible modes."""
         parts = np.zeros(time, int)
         for section in self.outline.sections:
             parts[section.start : section.stop] = section.part
         known = (int(self.whole), STYLES.index(self.style), metre_number(self.metre), parts, self._forms(time))
         modes = (0, 1) if self.minor is None else (int(self.minor),)
-        return [_Row(number, time, mode, *known) for number in numbers for mode in modes]
+        return [Reading(number, time, mode, *known) for number in numbers for mode in modes]
 
-    def _sweep(self, rows: Sequence[_Row], weights: Symbols, keeps_slots: bool = False) -> tuple[Sweep, Tensor]:
+    def _sweep(self, rows: Sequence[Reading], weights: Symbols, keeps_slots: bool = False) -> tuple[Sweep, Tensor]:
         """Also return each case's log-evidence together with its form's prior."""
-        cases = _cases(rows)
+        cases = Cases.of(rows)
         with full_precision(self.device):
             sweep = Sweep(self, cases, weights, keeps_slots)
         prior = torch.from_numpy(cases.forms.log_prior).to(sweep.log_evidence.dtype)
@@ -205,7 +182,7 @@ class TuneModel(PlacedChain):
 
     @torch.no_grad()
     def _running_by_case(self, slots: Sequence[Chord]) -> tuple[Cases, Float[Tensor, "case time"]]:
-        cases = _cases(self._rows([0], len(slots)))
+        cases = Cases.of(self._rows([0], len(slots)))
         chords = self._symbols(self.vocabulary.encode([slots])).ids[0].numpy()
         with full_precision(self.device):
             by_slot = filtering.slot_log_probs(self, cases, chords)
@@ -230,9 +207,11 @@ class TuneModel(PlacedChain):
         differentiable = may_differentiate([log_weights, *self.parameters()])
         by_group: list[Tensor] = []
         for numbers, _ in self._groups(torch.full(log_weights.shape[:1], log_weights.shape[1]), _OPEN_SLOTS_AT_ONCE):
-            with torch.enable_grad():
+            with torch.inference_mode(False), torch.enable_grad():
                 weights = log_weights[numbers].to(working_type(self.mode))
-                weights = weights if differentiable and weights.requires_grad else weights.detach().requires_grad_()
+                weights = (
+                    weights if differentiable and weights.requires_grad else weights.detach().clone().requires_grad_()
+                )
                 by_group += torch.autograd.grad(self.log_evidence(weights).sum(), weights, create_graph=differentiable)
         return torch.cat(by_group)
 
@@ -250,21 +229,21 @@ class TuneModel(PlacedChain):
             rows.append(chords.where(scores.max().isfinite(), -1))
         return torch.stack(rows)
 
-    def _training_rows(self, batch: Excerpts, hides: bool) -> list[_Row]:
+    def _training_rows(self, batch: Excerpts, hides: bool) -> list[Reading]:
         """A row's style, its parts and whether it is whole are each hidden half the time, as users may not say."""
         costs = self.guide.costs()
         moved = self.moved.cpu().numpy()
         told = torch.randint(2, (len(batch), 3)) if hides else torch.zeros(len(batch), 3, dtype=torch.long)
-        known = torch.stack(
-            [batch.lengths, batch.minor, batch.whole * told[:, 0], batch.style * told[:, 1], batch.metre]
-        )
+        told_whole = batch.whole * told[:, 0]
+        told_style = batch.style * told[:, 1]
+        known = torch.stack([batch.lengths, batch.minor, told_whole, told_style, batch.metre], 1)
         chords = batch.rows.ids.clamp_max(len(self.vocabulary) - 1).numpy()
         parts = (batch.parts * told[:, 2:]).numpy()
         rows = []
-        for number, (time, minor, whole, style, metre) in enumerate(known.T.tolist()):
+        for number, (time, minor, whole, style, metre) in enumerate(known.tolist()):
             forms = self.library.forms(time, bool(whole) or None, slots_in(METRES[metre]))
             best = guide.best_forms(forms, chords[number, :time], costs, moved, self.trained_forms)
-            rows.append(_Row(number, time, minor, whole, style, metre, parts[number, :time], best))
+            rows.append(Reading(number, time, minor, whole, style, metre, parts[number, :time], best))
         return rows
 
     def _loss(self, batch: Excerpts, hides: bool) -> Tensor:

@@ -8,9 +8,10 @@ from torch import Tensor
 from chordnet.inference.precision import to_device
 from chordnet.inference.semiring import SCALED
 from chordnet.models.key_sharing import KEYS
+from chordnet.models.tunes.cases import Cases
 from chordnet.models.tunes.chain import PlacedChain, Tables
 from chordnet.models.tunes.forms import NEW, Forms
-from chordnet.models.tunes.places import Cases, places_of
+from chordnet.models.tunes.places import places_of
 
 Row = Int[np.ndarray, "time"]
 

@@ -1,12 +1,12 @@
 """What the chain is told of each new slot: where it stands in the tune and in its form, and what kind of tune it is."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Int
 
-from chordnet.models.tunes.forms import NEW, BySlot, Forms
+from chordnet.models.tunes.cases import Cases
+from chordnet.models.tunes.forms import NEW, BySlot
 from chordnet.theory.sections import PARTS
 from chordnet.theory.styles import METRES, STYLES
 
@@ -31,25 +31,6 @@ _SIZES = {
 }
 FEATURES = sum(_SIZES.values())
 _OFFSETS = np.cumsum([0, *_SIZES.values()])[:-1]
-assert math.prod(_SIZES.values()) < 2**63
-ByCase = Int[np.ndarray, "case"]
-
-
-class Cases(NamedTuple):
-    """The terms of a mixture. Each is a row in one mode and one form."""
-
-    row: ByCase
-    length: ByCase
-    minor: ByCase
-    whole: ByCase
-    style: ByCase
-    metre: ByCase
-    parts: Int[np.ndarray, "case time"]
-    forms: Forms
-
-    @property
-    def is_sounded(self) -> BySlot:
-        return np.arange(self.parts.shape[1]) < self.length[:, None]
 
 
 class Places(NamedTuple):

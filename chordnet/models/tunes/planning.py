@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Int
 
+from chordnet.models.tunes.cases import Cases
 from chordnet.models.tunes.forms import LAST_SLOTS, LITERAL, NEW, BySlot
-from chordnet.models.tunes.places import Cases
 
 NONE = -1
 MANNERS = (12, LITERAL + 1, LAST_SLOTS + 1)  # Of copying: the shift, the fidelity, and the slots that are left.

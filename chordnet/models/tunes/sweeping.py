@@ -13,8 +13,9 @@ from chordnet.inference.precision import to_device, widest
 from chordnet.inference.semiring import SCALED, peak, safe_log
 from chordnet.inference.tree import Symbols
 from chordnet.models.tunes import planning
+from chordnet.models.tunes.cases import Cases
 from chordnet.models.tunes.chain import PlacedChain, stepped_back
-from chordnet.models.tunes.places import Cases, places_of
+from chordnet.models.tunes.places import places_of
 from chordnet.models.tunes.planning import MANNERS, NONE, Step
 
 
