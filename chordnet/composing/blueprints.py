@@ -86,6 +86,11 @@ class Blueprint(NamedTuple):
         each = bars // max(1, len(names))
         return cls(bars, tuple(Section(name, number * each, each) for number, name in enumerate(names)))
 
+    @property
+    def bridges(self) -> list[Section]:
+        is_aaba = [section.name for section in self.sections] == list("AABA")
+        return [section for section in self.sections if section.name == ("B" if is_aaba else "Bridge")]
+
     def _of_blues(self, minor: bool) -> list[Demand]:
         tonic = _blues_chord(0, minor)
         skeleton = {0: tonic, 2: tonic, 4: _blues_chord(5, minor), 6: tonic, 8: _leads_home(minor), 10: tonic}
@@ -99,7 +104,7 @@ class Blueprint(NamedTuple):
         if ending not in ENDINGS:
             raise ChordnetError(f"the ending must be one of {', '.join(ENDINGS)}, not {ending!r}")
         demands = self._of_blues(minor) if self.is_blues else []
-        demands += [Demand(first, _FIRST, _is_away, "bridge") for name, first, _ in self.sections if name == "Bridge"]
+        demands += [Demand(first, _FIRST, _is_away, "bridge") for _, first, _ in self.bridges]
         last = self.bars - 1
         if ending == "turnaround":
             demands.append(Demand(last, slice(-1, None), _is_dominant, "turnaround ending"))

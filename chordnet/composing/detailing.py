@@ -14,7 +14,7 @@ from itertools import accumulate
 
 import numpy as np
 import torch
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from chordnet.models.details import PALETTES, UNKNOWN_COLOUR, Details
 from chordnet.models.details.events import LAST_BEAT, NO_FAMILY, entrances, family_number, inner_beats
@@ -27,10 +27,11 @@ from chordnet.theory.progression import Metre, Progression
 from chordnet.theory.styles import metre_number
 
 FREE = Gap()
-# What is composed keeps to the commoner details: a colour counts again by this power of its probability.
+# Among triads, a composed colour counts again by this power of its probability. And since the model knows only the next
+# chord, an inversion there is so many times likelier if it is reached by step.
 _SHARPENING = 0.5
-_RAREST_DETAIL = 0.02  # Beside the likeliest.
-_FOR_A_BASS_LINE = 4  # The model knows only the next chord. An inversion is so much likelier if it is reached by step.
+_FOR_A_BASS_LINE = 4
+_RAREST_DETAIL = 0.02  # Beside the likeliest. Nobody wants a rarer one composed for them.
 _RAREST_PASSING_CHORD = 0.4
 _RAREST_PALETTE = 0.4
 _PLAIN = {QUALITIES[name] for name in ("maj", "min", "dim")} | {chord.degrees for chord in FAMILY_CHORDS}
@@ -56,7 +57,7 @@ def _is_near(first: int, second: int) -> bool:
     return (first - second + 2) % 12 <= 4
 
 
-def _bass_sense(before: int, change: Change) -> list[float]:
+def _bass_sense(before: int, change: Change, for_a_line: float) -> list[float]:
     """Weigh each bass above the root. It must be reached and left by step, or else be the dominant, under ii or IV.
 
     A chord over its fifth is unstable, and must lean on the next chord's root.
@@ -69,7 +70,7 @@ def _bass_sense(before: int, change: Change) -> list[float]:
         bass = (root + interval) % 12
         is_left_well = bass == later if interval == 7 else _is_near(bass, later)
         is_suspended_dominant = bass == 7 and root in (2, 5) and later in (0, 7)
-        weights.append(_FOR_A_BASS_LINE if _is_near(bass, earlier) and is_left_well else float(is_suspended_dominant))
+        weights.append(for_a_line if _is_near(bass, earlier) and is_left_well else float(is_suspended_dominant))
     return weights
 
 
@@ -108,7 +109,7 @@ class Detailer:
         self._tables: dict[int, tuple[np.ndarray, np.ndarray]] = {}
         self._lotteries: dict[tuple, Lottery] = {}
         self._scale = SCALES[minor]
-        self._colour_senses: dict[int, np.ndarray] = {}
+        self._sensible: dict[int, np.ndarray] = {}
         self._chords: dict[tuple[int, int], Chord] = {}
 
     def _tensor(self, numbers: int | Sequence[int]) -> torch.Tensor:
@@ -184,23 +185,30 @@ class Detailer:
     def _is_plain_colour(self) -> list[bool]:
         return [is_plain(chord) for chord in self.details.colours.chords]
 
-    def _colour_sense(self, family: int) -> list[bool]:
-        """Say which colours may be composed: no bare fifths, and on what is mostly a triad no note outside the key."""
-        usual = self.usual(family)
-        allowed = usual.pitch_classes | self._scale if len(usual.degrees) == 3 else set(range(12))
-        coloured = (replace(usual, degrees=colour.degrees) for colour in self.details.colours.chords)
-        return [len(chord.degrees) > 2 and chord.pitch_classes <= allowed for chord in coloured]
+    @cached_property
+    def _is_of_triads(self) -> bool:
+        return len(self.usual(0).degrees) == 3
+
+    def _sensible_colours(self, family: int) -> Bool[np.ndarray, "colour 1"]:
+        """Among sevenths there are no bare triads, and among triads none gains a note outside the key."""
+        if family not in self._sensible:
+            usual = self.usual(family)
+            fewest_notes = 3 if self._is_of_triads else 4
+            allowed = usual.pitch_classes | self._scale if self._is_of_triads else set(range(12))
+            coloured = (replace(usual, degrees=colour.degrees) for colour in self.details.colours.chords)
+            fits = [len(chord.degrees) >= fewest_notes and chord.pitch_classes <= allowed for chord in coloured]
+            self._sensible[family] = np.array(fits)[:, None]
+        return self._sensible[family]
 
     def _lottery(self, before: int, change: Change, gap: Gap, palette: int) -> Lottery:
         weights = self.options(change, gap)[palette]
         if gap.candidates():
             return Lottery(weights)
-        if change[0] not in self._colour_senses:
-            self._colour_senses[change[0]] = np.array(self._colour_sense(change[0]))[:, None]
-        ways = weights.reshape(-1, 12) * self._colour_senses[change[0]]
-        ways *= (ways.sum(1, keepdims=True) / ways.sum()) ** _SHARPENING
+        ways = weights.reshape(-1, 12) * self._sensible_colours(change[0])
+        if self._is_of_triads:
+            ways *= (ways.sum(1, keepdims=True) / ways.sum()) ** _SHARPENING
         if gap.bass is None:
-            ways *= _bass_sense(before, change)
+            ways *= _bass_sense(before, change, _FOR_A_BASS_LINE if self._is_of_triads else 1)
         return Lottery(ways.ravel(), _RAREST_DETAIL)
 
     def draw(self, before: int, change: Change, gap: Gap, palette: int, chance: random.Random) -> Chord:

@@ -24,6 +24,7 @@ _RAREST_CHANGE = 2e-4  # As a share of the changes in the tunes that the model l
 _RAREST_JOIN = 0.03  # As a share of the changes from a chord.
 _CADENCE_ROOTS = (1, 5, 7, 10)
 _LEADING_STEPS = (5, 11)  # Down a fifth, or a semitone.
+_MOST_TONIC_IN_A_BRIDGE = 0.25
 _MOST_ALIKE = 0.6  # The share of slots that two sections of different names may have in common.
 
 
@@ -39,6 +40,7 @@ class _Taste:
     def __init__(self, model: ProgressionModel, changes: Tensor, blueprint: Blueprint, ending: str) -> None:
         self.per_bar = model.slots_per_bar
         self.sections = blueprint.sections
+        self.bridges = blueprint.bridges
         eights = range(0, blueprint.bars - SHORTEST_TUNE + 1, SHORTEST_TUNE)
         firsts = [section.first for section in self.sections] or eights
         self.starts = [first * self.per_bar for first in firsts[1:]]
@@ -101,6 +103,8 @@ class _Taste:
             contrasts &= (is_same.float().mean(1) <= _MOST_ALIKE) & ~is_same[:, : 2 * self.per_bar].all(1)
         for name in firsts.keys() & {"Chorus", "Bridge"}:
             contrasts &= _distinct(firsts[name]) >= _FEWEST_ROOTS
+        for bridge in self.bridges:
+            contrasts &= (firsts[bridge.name] == 0).float().mean(1) <= _MOST_TONIC_IN_A_BRIDGE
         return contrasts
 
     def __call__(self, rows: Rows) -> ByRow:

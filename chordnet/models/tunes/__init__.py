@@ -34,7 +34,7 @@ from chordnet.theory.progression import Metre
 from chordnet.theory.styles import METRES, STYLES, metre_number, slots_in
 
 _TRUST_IN_MARKS = 0.9  # A section may be marked as another's namesake, and yet be transposed or quite different.
-_CAUTION = 0.75  # The temperature at which whole tunes are composed.
+_CAUTION = 0.8  # The temperature at which whole tunes are composed.
 _RESTLESSNESS = 1.2  # In nats.
 _SLOTS_AT_ONCE = 1 << 20  # Over all the cases of one sweep,
 _OPEN_SLOTS_AT_ONCE = 1 << 15  # and where they share little.
@@ -92,10 +92,13 @@ class TuneModel(PlacedChain):
         return view
 
     def composing_in(self, key: Key) -> Self:
-        """Players want a new tune to do the usual things. The most usual is to stay put, so that is discouraged."""
+        """Players want a new tune to do the usual things. The most usual is to stay put, so that is discouraged.
+
+        A blues is plain enough as it is.
+        """
         if not self.whole:
             return self
-        view = self.tempered(_CAUTION)
+        view = self.tempered(1 if self.style == "blues" else _CAUTION)
         view.restlessness = _RESTLESSNESS
         return view
 
@@ -120,7 +123,7 @@ class TuneModel(PlacedChain):
         outline = self.outline
         forms = self.library.forms(time, self.whole or None, self.slots_per_bar) if self.repeats else Forms.plain(time)
         if outline.sections and (outline.is_binding or outline.has_namesakes):
-            marked = marked_forms(self.library, outline.sections, time, self.slots_per_bar)
+            marked = marked_forms(self.library, outline.sections, time, self.slots_per_bar, loops=self.style != "blues")
             either = [marked.weighed(_TRUST_IN_MARKS), forms.weighed(1 - _TRUST_IN_MARKS)]
             forms = marked if outline.is_binding else Forms.joined(either)
         if outline.ties:

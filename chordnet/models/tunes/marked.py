@@ -32,10 +32,13 @@ def _as_repeat(library: Library, section: Passage, earlier: Sequence[Passage], p
     return ways
 
 
-def marked_forms(library: Library, sections: Sequence[Passage], time: int, per_bar: int) -> Forms:
+def marked_forms(library: Library, sections: Sequence[Passage], time: int, per_bar: int, loops: bool) -> Forms:
+    """Without ``loops``, no section repeats itself within."""
     weights: Any = Counter({(): 1.0})
     for number, section in enumerate(sections):
         earlier = [other for other in sections[:number] if other.material == section.material]
+        if not earlier and not loops:
+            continue
         ways = _as_repeat(library, section, earlier, per_bar) if earlier else _as_new(library, section, per_bar)
         best = max(ways.values())
         so_far = weights.most_common(_BEAM)
