@@ -20,7 +20,7 @@ Test = Callable[[Chord], bool]  # Of a chord in C.
 
 
 class Demand(NamedTuple):
-    """A bar's first slot, or all of them, must pass a test. ``purpose`` says what for."""
+    """Some of a bar's slots must pass a test. ``purpose`` says what for."""
 
     bar: int
     slots: slice
@@ -29,7 +29,10 @@ class Demand(NamedTuple):
 
 
 _FIRST = slice(1)
-_WHOLE_BAR = slice(None)
+_LAST = slice(-1, None)
+# The roots, in semitones, on which bars 4, 6, 8 and 10 of a blues may end.
+_LEADING_IN_BLUES = {3: {0, 6}, 5: {0, 5, 6, 10}, 7: {0, 3, 9}, 9: {1, 5, 7}}
+_LEADING_IN_MINOR_BLUES = {3: {0, 6}, 5: {5, 7, 10}, 7: {0, 3, 9}, 9: {1, 5, 7}}
 
 
 def _is_dominant(chord: Chord) -> bool:
@@ -38,6 +41,10 @@ def _is_dominant(chord: Chord) -> bool:
 
 def _is_away(chord: Chord) -> bool:
     return pitch_class(chord.root) != 0
+
+
+def _on(roots: set[int]) -> Test:
+    return lambda chord: pitch_class(chord.root) in roots
 
 
 def _blues_chord(root: int, minor: bool) -> Test:
@@ -94,10 +101,11 @@ class Blueprint(NamedTuple):
     def _of_blues(self, minor: bool) -> list[Demand]:
         tonic = _blues_chord(0, minor)
         skeleton = {0: tonic, 2: tonic, 4: _blues_chord(5, minor), 6: tonic, 8: _leads_home(minor), 10: tonic}
+        leading = _LEADING_IN_MINOR_BLUES if minor else _LEADING_IN_BLUES
         demands = []
         for chorus in self.sections:
             demands += [Demand(chorus.first + bar, _FIRST, test, "blues") for bar, test in skeleton.items()]
-            demands.append(Demand(chorus.first + 9, _WHOLE_BAR, _is_away, "blues"))
+            demands += [Demand(chorus.first + bar, _LAST, _on(roots), "blues") for bar, roots in leading.items()]
         return demands
 
     def demands(self, minor: bool, ending: str) -> list[Demand]:
@@ -107,7 +115,7 @@ class Blueprint(NamedTuple):
         demands += [Demand(first, _FIRST, _is_away, "bridge") for _, first, _ in self.bridges]
         last = self.bars - 1
         if ending == "turnaround":
-            demands.append(Demand(last, slice(-1, None), _is_dominant, "turnaround ending"))
+            demands.append(Demand(last, _LAST, _is_dominant, "turnaround ending"))
         if ending == "tonic":
             home = Key(0, minor)
             is_home = (
