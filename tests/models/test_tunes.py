@@ -11,7 +11,7 @@ from chordnet.models import Excerpts
 from chordnet.models.protocol import Outline, Passage
 from chordnet.models.tunes import TuneModel, learning
 from chordnet.models.tunes.cases import Cases
-from chordnet.models.tunes.forms import LITERAL, LOOSE, NEW, Copy, Forms, cut_to, delayed
+from chordnet.models.tunes.forms import LITERAL, LOOSE, NEW, Copy, Forms, cut_to, delayed, with_longer_bridge
 from chordnet.models.tunes.library import FITS, Template, fitted
 from chordnet.models.tunes.places import places_of
 from chordnet.testing import ExactModelContract
@@ -148,7 +148,7 @@ def test_binding_sections_repeat_but_for_their_endings(tiny):
     assert 0.2 < (drawn[:, 6:8] == drawn[:, 22:]).all(1).float().mean() < 0.8
 
 
-@pytest.mark.parametrize("time", [1, 7, 24, 31, 64, 500])
+@pytest.mark.parametrize("time", [1, 7, 24, 28, 31, 40, 48, 64, 500])
 def test_a_template_fits_any_length_with_copies_that_look_back(time):
     template = Template((Copy(8, 14, 8), Copy(24, 32, 24, 2, LOOSE)), 32, True, 2)
     for form, fit in fitted(template, time):
@@ -162,6 +162,7 @@ def test_cutting_and_delaying_a_form():
     assert cut_to(form, 26) == form[:1] and cut_to(form, 28) == (form[0], Copy(24, 28, 24))
     assert delayed(form, 4) == (Copy(12, 18, 8), Copy(28, 36, 24))
     assert delayed(form, -4) == (Copy(24, 28, 24),)
+    assert with_longer_bridge(form, 8) == (form[0], Copy(32, 40, 32)) and with_longer_bridge(form, -8) is None
     tied = Forms.of({form: 1.0}, 32).tied([-1] * 31 + [0])
     assert (tied.source[0, 31], tied.fidelity[0, 31], tied.source[0, 30]) == (0, LITERAL, 6)
 

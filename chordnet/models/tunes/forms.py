@@ -1,6 +1,7 @@
 """A form says, for each slot of a tune, that it is new or that it copies an earlier one."""
 
 from collections.abc import Mapping, Sequence
+from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
@@ -41,8 +42,21 @@ def delayed(form: Form, slots: int) -> Form:
     return tuple(copy for copy in copies if copy.stop - copy.start >= SHORTEST_COPY)
 
 
-def doubled(form: Form) -> Form:
-    return tuple(Copy(2 * start, 2 * stop, 2 * distance, *rest) for start, stop, distance, *rest in form)
+def stretched(form: Form, factor: Fraction) -> Form | None:
+    """Return the form with every section so many times as long, unless that would put a copy off the bar lines."""
+    if any(slots * factor % 2 for copy in form for slots in copy[:3]):
+        return None
+    return tuple(Copy(*(int(slots * factor) for slots in copy[:3]), copy.shift, copy.fidelity) for copy in form)
+
+
+def with_longer_bridge(form: Form, slots: int) -> Form | None:
+    """Put more new slots before the last copy, or with a negative number fewer, if there is a bridge to take that."""
+    *earlier, last = form
+    bridge_start = earlier[-1].stop if earlier else 0
+    has_bridge = min(last.start, last.start + slots + SHORTEST_COPY) - bridge_start >= 2 * SHORTEST_COPY
+    if not has_bridge or last.stop - last.distance > min(last.start, last.start + slots):
+        return None
+    return (*earlier, last._replace(start=last.start + slots, stop=last.stop + slots, distance=last.distance + slots))
 
 
 class Forms(NamedTuple):

@@ -4,27 +4,32 @@ import bisect
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from fractions import Fraction
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from chordnet.models.tunes.forms import Copy, Form, Forms, cut_to, delayed, doubled
+from chordnet.models.tunes.forms import Copy, Form, Forms, cut_to, delayed, stretched, with_longer_bridge
 
 MOST_COPIES = 16  # In one form.
 ENDING_BARS = (0, 1, 2, 4)  # How much of a repeated section may be new, at its end.
 _DIFFERENCES = (0, 4, 8, 16, 32, 64)  # In length, between a template and a tune.
 _BANDS = 2 * (len(_DIFFERENCES) + 1)
-# The ways to fit a template. The first two have a band for each difference in length.
+_STRETCHES = (Fraction(3, 2), Fraction(2))
+_PLAIN_FORM = 3  # The most copies in a template whose proportions may be changed.
+# The ways to fit a template. The first three have a band for each difference in length, and the next an exact fit
+# and another.
 _FROM_START = 0
 _FROM_END = _BANDS
-_TWICE_AS_SLOW = 2 * _BANDS
-_AGAIN = _TWICE_AS_SLOW + 2
+_OTHER_BRIDGE = 2 * _BANDS
+_STRETCHED = 3 * _BANDS
+_AGAIN = _STRETCHED + 2 * len(_STRETCHES)
 NO_REPEATS = _AGAIN + 2
 FITS = NO_REPEATS + 1
 # Exact inference costs a step of the chain for each new slot of each form, so the likeliest are taken up to these.
 _MOST_FORMS = 320
-_NEW_SLOTS_FOR_A_SLOT = 170
+_NEW_SLOTS_FOR_A_SLOT = 200
 _MOST_NEW_SLOTS = 30_000
 _CACHED_SLOTS = 1 << 25
 
@@ -38,20 +43,31 @@ class Template(NamedTuple):
     per_bar: int
 
 
+def _reshaped(template: Template, time: int, band: int) -> Iterator[tuple[Form, int]]:
+    extra = time - template.time
+    if extra and not extra % 4 and (form := with_longer_bridge(template.form, extra)):
+        yield form, _OTHER_BRIDGE + band
+    for number, factor in enumerate(_STRETCHES):
+        difference = abs(time - factor.numerator * template.time / factor.denominator)
+        if 4 * difference <= template.time and (form := stretched(template.form, factor)):
+            yield cut_to(form, time), _STRETCHED + 2 * number + bool(difference)
+
+
 def fitted(template: Template, time: int) -> Iterator[tuple[Form, int]]:
     """Yield the forms that a template gives a row of this length, each with the number of the way that it was fitted.
 
-    A tag may be added or cut, or an introduction; the sections may be twice as long; or the tune may go round again.
+    A tag or an introduction may be added or cut; the bridge, or every section, may have another length; or the tune
+    may go round again.
     """
     form = template.form
     extra = time - template.time
-    if form and template.time <= 2 * time <= 4 * template.time:
+    if form and template.time <= 2 * time <= 5 * template.time:
         band = bisect.bisect_left(_DIFFERENCES, abs(extra)) + (extra < 0) * _BANDS // 2
         yield cut_to(form, time), _FROM_START + band
         if extra:
             yield delayed(form, extra), _FROM_END + band
-        if 2 * extra >= template.time:
-            yield cut_to(doubled(form), time), _TWICE_AS_SLOW + (extra != template.time)
+        if template.whole and len(form) <= _PLAIN_FORM:
+            yield from _reshaped(template, time, band)
     if template.whole and extra >= template.time:
         yield (*form, Copy(template.time, time, template.time)), _AGAIN + bool(time % template.time)
 
