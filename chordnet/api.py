@@ -11,7 +11,7 @@ from chordnet.composing import filling, harmonising, reharmonising, sampling, sc
 from chordnet.composing.listening import melody_weights
 from chordnet.composing.slots import Slotted
 from chordnet.errors import ChordnetError, ChordnetWarning
-from chordnet.models.melody.network import GENRES
+from chordnet.models.melody import GENRES
 from chordnet.models.protocol import ProgressionModel
 from chordnet.reading import read, read_melody
 from chordnet.theory.key import Key

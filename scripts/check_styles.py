@@ -5,16 +5,20 @@ python scripts/check_styles.py DATA [--split validation]
 
 import argparse
 import timeit
+from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
+
+import numpy as np
 
 import chordnet
 from chordnet.corpora import likeness
 from chordnet.corpora.sources import open_corpus
 from chordnet.display import terminal
 from chordnet.evaluation import style
+from chordnet.models.details.events import family_number
 from chordnet.theory.corpus import Corpus, Tune
 from chordnet.theory.progression import Metre
 from chordnet.theory.styles import metre_number, slots_in
@@ -34,6 +38,7 @@ class Comparison(NamedTuple):
 
 
 COMPARISONS = [
+    Comparison("jazz", "16 bars", "4/4", {}, lambda tune: len(tune.progression.bars) == 16),
     Comparison("jazz", "32 bars", "4/4", {"bars": 32}, lambda tune: len(tune.progression.bars) == 32),
     Comparison(
         "jazz", "aaba", "4/4", {"form": "aaba"}, lambda tune: [s.material for s in tune.sections] == list("aaba")
@@ -69,6 +74,22 @@ def near_copies(rows: list, corpus: Corpus, per_bar: int) -> float | None:
     return fmean(shared >= NEAR_COPY for shared in likeness.most_shared(windows, training))
 
 
+def whole_copies(rows: list, corpus: Corpus, per_bar: int) -> float:
+    """Return the share of rows that are as near to the whole of a training tune, from start to end."""
+    known = defaultdict(list)
+    for tune in corpus.split("train"):
+        slots = tune.progression.slots(per_bar)
+        known[len(slots)].append(list(map(family_number, slots)))
+    tables = {length: np.array(tunes) for length, tunes in known.items()}
+
+    def is_copy(row: list) -> bool:
+        return (
+            len(row) in tables and (tables[len(row)] == list(map(family_number, row))).mean(1).max() >= NEAR_COPY / 32
+        )
+
+    return fmean(map(is_copy, rows))
+
+
 def compared(comparison: Comparison, corpus: Corpus, split: str) -> list[dict]:
     """Where no held-out tune is of the kind, the training tunes stand in."""
     metre = Metre.parse(comparison.metre)
@@ -84,6 +105,7 @@ def compared(comparison: Comparison, corpus: Corpus, split: str) -> list[dict]:
             "style": f"{comparison.model} {comparison.name}",
             "source": source,
             **figures(rows, per_bar),
+            "whole_copies": None if source == "train" else whole_copies(rows, corpus, per_bar),
             "near_copies": None if source == "train" else near_copies(rows, corpus, per_bar),
         }
         for source, rows in sources.items()

@@ -33,7 +33,7 @@ _SHARPENING = 0.5
 _FOR_A_BASS_LINE = 4
 _RAREST_DETAIL = 0.02  # Beside the likeliest. Nobody wants a rarer one composed for them.
 _RAREST_PASSING_CHORD = 0.4
-_RAREST_PALETTE = 0.4
+_RAREST_PALETTE = 0.2
 _PLAIN = {QUALITIES[name] for name in ("maj", "min", "dim")} | {chord.degrees for chord in FAMILY_CHORDS}
 
 
@@ -106,7 +106,6 @@ class Detailer:
         else:
             self.shares = details.palette.softmax(0).cpu().numpy()
         self.palettes = Lottery(self.shares, _RAREST_PALETTE)
-        self._tables: dict[int, tuple[np.ndarray, np.ndarray]] = {}
         self._lotteries: dict[tuple, Lottery] = {}
         self._scale = SCALES[minor]
         self._sensible: dict[int, np.ndarray] = {}
@@ -115,20 +114,21 @@ class Detailer:
     def _tensor(self, numbers: int | Sequence[int]) -> torch.Tensor:
         return torch.tensor(numbers, device=self.device)
 
-    def _afresh(
-        self, family: int
-    ) -> tuple[Float[np.ndarray, "next palette colour"], Float[np.ndarray, "next palette 12"]]:
-        if family not in self._tables:
-            context = (self._tensor([family] * len(FAMILY_CHORDS)), self._tensor(range(len(FAMILY_CHORDS))), self.minor)
-            colours = self.details.colour_log_probs(*context).exp().cpu().numpy()
-            basses = self.details.bass_log_probs(*context).exp().cpu().numpy()
-            if self.is_new_tune:  # Some palettes stand for transcribers who never write a bass.
-                basses[:] = (self.shares @ basses)[:, None]
-            self._tables[family] = colours, basses
-        return self._tables[family]
+    @cached_property
+    def _tables(
+        self,
+    ) -> tuple[Float[np.ndarray, "this next palette colour"], Float[np.ndarray, "this next palette 12"]]:
+        """The probabilities of the colours and the basses of a change that has not been played yet."""
+        families = self._tensor(range(len(FAMILY_CHORDS)))
+        context = (*torch.meshgrid(families[:NO_FAMILY], families, indexing="ij"), self.minor)
+        colours = self.details.colour_log_probs(*context).exp().cpu().numpy()
+        basses = self.details.bass_log_probs(*context).exp().cpu().numpy()
+        if self.is_new_tune:  # Some palettes stand for transcribers who never write a bass.
+            basses[:] = (self.shares @ basses)[:, :, None]
+        return colours, basses
 
     def _ways(self, change: Change) -> Float[np.ndarray, "palette colour bass"]:
-        colours, basses = (table[change[1]] for table in self._afresh(change[0]))
+        colours, basses = (table[change] for table in self._tables)
         ways = self.novelty * colours[:, :, None] * basses[:, None]
         before = self.played.get(change, [])
         for chord in before:
@@ -164,7 +164,7 @@ class Detailer:
 
     def given_next(self, chord: Chord) -> Float[np.ndarray, "next"]:
         """Return the probability of the chord's detail before each family."""
-        colours, basses = self._afresh(family_number(chord))
+        colours, basses = (table[family_number(chord)] for table in self._tables)
         colour, _ = self.details.colour_of(chord)
         return (colours[..., colour] * basses[..., degree_semitones(chord.bass)]) @ self.shares
 

@@ -12,10 +12,10 @@ from chordnet.composing.listening import for_model
 from chordnet.composing.slots import Slotted, check_bars, check_draws, composing, generator_for, sounding, written
 from chordnet.errors import remark
 from chordnet.inference.precision import to_device
-from chordnet.models.melody import MelodyEncoder, roots_of
+from chordnet.models.melody import MelodyEncoder, genre_of, roots_of
 from chordnet.models.melody.features import hear
 from chordnet.models.melody.keys import as_written, stated_key
-from chordnet.models.melody.network import GENRES, KINDS, Opinion
+from chordnet.models.melody.network import KINDS, Opinion
 from chordnet.models.protocol import ExactModel, ProgressionModel, exact
 from chordnet.theory.chord import QUALITIES, Chord
 from chordnet.theory.gap import Gap
@@ -84,7 +84,7 @@ def _plain_chain(slotted: Slotted) -> ExactModel:
 def _suited(models: ProgressionModel | Mapping[str, ProgressionModel], opinion: Opinion) -> ProgressionModel:
     if isinstance(models, ProgressionModel):
         return models
-    genre = GENRES[int(opinion.genres.argmax())]
+    genre = genre_of(opinion)
     remark(f"harmonised as {genre}, which suits the melody best; --model chooses another style")
     return models[genre]
 

@@ -18,6 +18,9 @@ Judge = Callable[[Rows], ByRow]
 
 _LONGEST = 64  # In bars. Past this, some fault is all but certain.
 _FEWEST_ROOTS = 3
+_STRETCH = 32  # In slots. It has at least so many different changes, and more in a style that knows more.
+_FEWEST_CHANGES = 6
+_CHANGES_FOR_A_NAT = 1.25
 _TONIC_STALL = 4  # The most bars on the tonic,
 _OTHER_STALL = 2  # and on any other root.
 _RAREST_CHANGE = 2e-4  # As a share of the changes in the tunes that the model learnt from.
@@ -53,6 +56,9 @@ class _Taste:
         self.fewest_roots = _FEWEST_ROOTS + (blueprint.bars > 2 * SHORTEST_TUNE)
         is_held = torch.eye(len(changes), dtype=torch.bool)
         moves = changes.masked_fill(is_held, 0)
+        entropy = float(torch.special.entr(moves / moves.sum()).sum().nan_to_num())
+        self.fewest_changes = max(_FEWEST_CHANGES, round(_CHANGES_FOR_A_NAT * entropy))
+        self.is_long = blueprint.bars * self.per_bar >= _STRETCH and not blueprint.is_blues
         self.is_familiar = is_held | (moves >= _RAREST_CHANGE * moves.sum())
         self.joins_well = is_held | self.is_tonic[:, None] | (moves >= _RAREST_JOIN * moves.sum(1, keepdim=True))
 
@@ -62,6 +68,14 @@ class _Taste:
         stalls = _has_run(stays, _TONIC_STALL * self.per_bar)
         stalls |= _has_run(stays & (roots[:, 1:] != 0), _OTHER_STALL * self.per_bar)
         return ~stalls & (_distinct(roots) >= self.fewest_roots)
+
+    def _is_its_own(self, rows: Rows) -> ByRow:
+        """A stretch with few different changes would be one that many tunes have already."""
+        steps = rows[:, :-1] * len(self.roots) + rows[:, 1:]
+        changes = steps.where(rows[:, :-1] != rows[:, 1:], -1)
+        stretches = torch.nn.functional.pad(changes.unfold(1, _STRETCH - 1, _STRETCH // 4), (1, 0), value=-1)
+        distinct = (stretches.sort(2).values.diff() != 0).sum(2)
+        return (distinct >= self.fewest_changes).all(1)
 
     def _keeps_the_bar_lines(self, rows: Rows) -> ByRow:
         """No chord comes in half-way through a bar, and is then held over the bar line, unless it is the tonic."""
@@ -109,6 +123,8 @@ class _Taste:
 
     def __call__(self, rows: Rows) -> ByRow:
         is_good = self._moves_along(rows) & self._has_its_key(rows) & self._has_contrast(rows)
+        if self.is_long:
+            is_good &= self._is_its_own(rows)
         if not self.wants_surprises:
             is_good &= self._is_idiomatic(rows)
         return is_good & self._cadences(rows) if self.needs_cadence else is_good

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from itertools import batched
 from typing import NamedTuple
 
 import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from chordnet.display.progress import progress
 from chordnet.errors import ChordnetError, Unsupported
 from chordnet.models.protocol import ProgressionModel
 from chordnet.models.vocabulary import Encoded
@@ -15,6 +17,7 @@ from chordnet.theory.chord import Chord
 from chordnet.theory.corpus import Corpus, Tune
 
 WINDOW, BLOCK = 32, 8
+_TUNES_AT_ONCE = 8
 
 
 class Scores(NamedTuple):
@@ -74,7 +77,10 @@ def evaluate(model: ProgressionModel, corpus: Corpus, split: str | None = None) 
     if not tunes:
         raise ChordnetError(f"there are no {split} tunes in a metre like the model's {model.metre}")
     endings = score(model, last_slots(model, tunes, corpus.families))
-    whole = score(model, whole_tunes(model, tunes, corpus.families))
+    by_length = sorted(tunes, key=lambda tune: len(tune.progression.bars))
+    batches = progress(list(batched(by_length, _TUNES_AT_ONCE, strict=False)), "Scoring")
+    by_batch = [score(model, whole_tunes(model, batch, corpus.families)) for batch in batches]
+    whole = Scores(*map(torch.cat, zip(*by_batch)))
     return {
         **{f"whole_{name}": mean for name, mean in whole.means().items()},
         "whole_infill_nll_standard_error": standard_error(whole.infill_nll),

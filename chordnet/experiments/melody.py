@@ -18,10 +18,10 @@ from chordnet.corpora.melodies import folk_tunes, standards
 from chordnet.corpora.sources import open_corpus
 from chordnet.errors import ChordnetError, ChordnetWarning
 from chordnet.evaluation.harmonising import bare_melody, scores
-from chordnet.models.melody import MelodyEncoder, learning
+from chordnet.models.melody import GENRES, MelodyEncoder, learning
 from chordnet.models.melody.examples import Patchwork, example_of, without_melody
 from chordnet.models.melody.learning import Source
-from chordnet.models.melody.network import GENRES, MelodyNetwork
+from chordnet.models.melody.network import MelodyNetwork
 from chordnet.models.protocol import ExactModel
 from chordnet.theory.lead_sheet import LeadSheet
 from chordnet.theory.progression import Metre, Progression

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import wave
 from html import unescape
+from pathlib import Path
 
 import numpy as np
 import pretty_midi
@@ -16,6 +17,8 @@ import sounds
 import chordnet
 from chordnet.formats import audio, lab
 from chordnet.reading import read_annotation
+
+KEPT = Path(__file__).parents[1] / "checkpoints"
 
 
 @pytest.fixture
@@ -84,7 +87,8 @@ def test_the_other_commands_for_charts(run, tmp_path):
     assert run("substitutes", "a.abc", "--amount", "1", "--json")[0]["bars"][0] != ["C:maj"]
     assert run("harmonize", "a.abc", "-o", "a.mid", "--json")[0]["key"] == "C major"
     assert [len(part.notes) for part in pretty_midi.PrettyMIDI("a.mid").instruments][-1] == 9
-    assert run("evaluate", "--model", "jazz", "--json")["tunes"] == 52
+    assert run("evaluate", "--model", KEPT / "hmm-1.ckpt", "--json")["tunes"] == 52
+    assert run("evaluate", "--model", "jazz", "--data", "a.abc", "--json")["whole_infill_nll"] > 0
 
 
 @pytest.mark.parametrize("name", ["lab", "csv", "jams"])
@@ -147,7 +151,7 @@ def test_evaluating_a_recogniser_and_label_files(run, song, tmp_path):
         "train model=key_sharing optimizer=em", "train model=crf data=irb", "train +model.extra=1", "train data.validation=2",
         "sample --model nowhere", "sample --model crf", "sample --key H", "sample --bars 0", "sample --bars 1000000", "sample -n -1", "sample -n x",
         "sample --temperature 0", "sample --form A1", "sample --form ABA --bars 8", "sample -o a.xyz", "sample --device nonsense", "sample --tempo 0",
-        "sample --model pop --metre 3/4", "sample --seed -1", "fill C|J7|?", "fill missing.txt", "score C|?", "substitutes C|G --amount 2",
+        "sample --model chorale --metre 3/4", "sample --seed -1", "fill C|J7|?", "fill missing.txt", "score C|?", "substitutes C|G --amount 2",
         "substitutes C|G --bar 9", "harmonize missing.mid", "convert missing.mxl -o a.txt", "convert C|? -o a.mid", "recognize missing.mp3",
         "recognize . --model jazz", "evaluate --model crf", "evaluate --model jazz --data nowhere", "nonsense",
     ],

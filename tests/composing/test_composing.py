@@ -210,7 +210,7 @@ def test_harmonising_hears_the_key_and_the_chords(tmp_path):
     (tmp_path / "a.abc").write_text("X:1\nM:4/4\nL:1/4\nK:F\nC|FAcA|GBdB|CEGB|F4|]")
     (found,) = chordnet.harmonize(tmp_path / "a.abc")
     assert str(found.key) == "F major" and found.bars[0][0].beats == 1
-    assert [pitch_class(chord.root) for chord in found.slots()[1::2]] == [0, 2, 7, 0]
+    assert [pitch_class(chord.root) for chord in found.slots()[::2]] == [0, 2, 7, 0]
 
 
 def test_a_pentatonic_tune_is_not_taken_for_a_vamp(tmp_path):

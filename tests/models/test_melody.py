@@ -42,7 +42,6 @@ def test_transposing_a_melody_transposes_every_answer(sheet):
     low, high = encoder(heard(sheet)), encoder(heard(sheet.moved(3)))
     assert_close(high.evidence, low.evidence.roll(3, 1))
     assert_close(high.keys, low.keys.roll(3, 0))
-    assert_close(high.genres, low.genres)
 
 
 def test_evidence_learns_through_a_chain():

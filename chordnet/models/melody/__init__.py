@@ -13,6 +13,8 @@ from chordnet.models.melody.network import KINDS, MelodyNetwork, Opinion, above_
 from chordnet.theory.chord import FAMILIES, Chord
 from chordnet.theory.pitch import pitch_class
 
+GENRES = ("jazz", "folk")  # The progression models that it is trained through, and chooses between.
+_TRIADS_IN_FOLK = 0.9  # The least share of its major and minor chords.
 _TRIADS = {frozenset({0, 4, 7}): "maj", frozenset({0, 3, 7}): "min"}
 _FAMILY_OF_KIND = [FAMILIES.index(family) for family in (*FAMILIES, "maj7", "min7")]
 
@@ -44,6 +46,14 @@ def note_shares(heard: Heard) -> Float[Tensor, "*batch slot root interval"]:
     return above_each_root(by_note.sum(-2)[..., None])
 
 
+def genre_of(opinion: Opinion) -> str:
+    """A melody is a folk tune if it calls for plain triads nearly all the time."""
+    by_kind = dict(zip(KINDS, opinion.chords.exp().sum((0, 1)).tolist()))
+    triads = by_kind["maj"] + by_kind["min"]
+    coloured = sum(by_kind[family] for family in ("maj7", "maj6", "min7", "min6"))
+    return "folk" if triads >= _TRIADS_IN_FOLK * (triads + coloured) else "jazz"
+
+
 class MelodyEncoder(Component):
     """Its evidence was learnt through progression models at this ``temperature``, and is meant for them at the same."""
 
@@ -66,7 +76,6 @@ class MelodyEncoder(Component):
             chords=jointly(mean.chords[1:]),
             neighbours=mean.neighbours[1:].log_softmax(-2),
             keys=jointly(mean.keys),
-            genres=mean.genres.log_softmax(-1),
         )
 
     def note_fit(self, heard: Heard) -> Float[Tensor, "slot root family"]:

@@ -16,7 +16,7 @@ from torch import Tensor
 from chordnet.models.melody import by_family, note_shares, on_chords, roots_of
 from chordnet.models.melody.examples import Example
 from chordnet.models.melody.features import DENSITY, PROFILE_FEATURES, Heard
-from chordnet.models.melody.network import GENRES, MelodyNetwork, Opinion
+from chordnet.models.melody.network import MelodyNetwork, Opinion
 from chordnet.models.protocol import ExactModel, exact
 from chordnet.theory.styles import slots_in
 
@@ -126,8 +126,6 @@ def _loss(network: MelodyNetwork, sources: Sequence[Source], chains: Mapping[str
     loss = _direct_loss(opinion, chords, [tune.minor for tunes in drawn for tune in tunes])
     for source, tunes, stop in zip(sources, drawn, accumulate(source.rows for source in sources)):
         rows = slice(stop - source.rows, stop)
-        if source.genre:
-            loss = loss - 0.05 * opinion.genres[rows, GENRES.index(source.genre)].mean()
         if source.genre and source.genre in chains:
             loss = loss + 0.4 * _loss_through(chains[source.genre], tunes, opinion.evidence[rows], chords[rows])
     return loss

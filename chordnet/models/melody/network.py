@@ -14,7 +14,6 @@ from chordnet.theory.chord import FAMILIES
 
 # A plain triad is told from the seventh chord of its family, since that is what sets a folk tune apart.
 KINDS = (*FAMILIES, "maj", "min")
-GENRES = ("jazz", "folk")
 _CHANNELS = 8  # For each pitch class, wherever the roots hear of each other.
 _DROPOUT = 0.15
 
@@ -28,7 +27,6 @@ class Opinion(NamedTuple):
     chords: Float[Tensor, "*batch slot root kind"]
     neighbours: Float[Tensor, "*batch slot root 2"]  # The root two slots earlier, and two later.
     keys: Float[Tensor, "*batch tonic minor"]
-    genres: Float[Tensor, "*batch genre"]
 
 
 def above_each_root(by_pitch_class: Float[Tensor, "*row 12 channel"]) -> Float[Tensor, "*row root feature"]:
@@ -83,7 +81,6 @@ class MelodyNetwork(nn.Module):
         self.to_chords = nn.Linear(width, len(KINDS))
         self.to_neighbours = nn.Linear(width, 2, bias=False)
         self.to_keys = nn.Linear(width, 2)
-        self.to_styles = nn.Linear(width, len(GENRES))
 
     def _by_pitch_class(self, heard: Heard) -> Float[Tensor, "batch slot 12 channel"]:
         """Add up each slot's notes: by their lengths, and by learnt measures of how much each matters."""
@@ -104,5 +101,4 @@ class MelodyNetwork(nn.Module):
             chords=jointly(self.to_chords(hidden)),
             neighbours=self.to_neighbours(hidden).log_softmax(-2),
             keys=jointly(self.to_keys(whole_tune)),
-            genres=self.to_styles(whole_tune.mean(1)).log_softmax(-1),
         )
