@@ -172,15 +172,15 @@ def _ties(slotted: Slotted, originals: list[int]) -> list[int]:
 
 
 def _with_changes(model: ExactModel, weights: Tensor, is_change: Tensor, counts: Tensor, wanted: float) -> Tensor:
-    """Return the weights with a reward for changing. The expected changes rise with it, so bisect."""
-    reward = weights.new_full((), 15.0)
+    """Return the weights with a reward for changing. The expected changes rise with it, so close in by quarters."""
+    lowest = weights.new_full((), -15.0)
     step = 15.0
-    for _ in range(11):
-        rewarded = (weights + reward * is_change)[None]
-        too_few = (model.marginals(rewarded)[0] * is_change).sum(1) @ counts < wanted
-        reward = torch.where(too_few, reward + step, reward - step)
-        step /= 2
-    return rewarded
+    for _ in range(5):
+        rewards = lowest + step * torch.arange(1, 4, device=weights.device)
+        marginals = model.marginals(weights + rewards[:, None, None] * is_change)
+        lowest = lowest + step * ((marginals * is_change).sum(2) @ counts < wanted).sum()
+        step /= 4
+    return (weights + (lowest + 2 * step) * is_change)[None]
 
 
 @composing()

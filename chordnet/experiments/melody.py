@@ -38,7 +38,7 @@ _KEPT_OUT = re.compile(r"(?i)amazing grace|green ?sleeves|what child|happy birth
 class Settings(Config):
     unused: ClassVar[tuple[str, ...]] = NO_TRAINER
 
-    networks: int = 6
+    networks: int = 10
     steps_alone: int = 400
     steps_through_chains: int = 350
     scored: str = "test"  # Or validation, which is otherwise learnt from.

@@ -87,7 +87,7 @@ def test_the_other_commands_for_charts(run, tmp_path):
     assert run("substitutes", "a.abc", "--amount", "1", "--json")[0]["bars"][0] != ["C:maj"]
     assert run("harmonize", "a.abc", "-o", "a.mid", "--json")[0]["key"] == "C major"
     assert [len(part.notes) for part in pretty_midi.PrettyMIDI("a.mid").instruments][-1] == 9
-    assert run("evaluate", "--model", KEPT / "hmm-1.ckpt", "--json")["tunes"] == 52
+    assert run("evaluate", "--model", str(KEPT / "hmm-1.ckpt"), "--json")["tunes"] == 52
     assert run("evaluate", "--model", "jazz", "--data", "a.abc", "--json")["whole_infill_nll"] > 0
 
 

@@ -59,7 +59,7 @@ class MelodyEncoder(Component):
 
     log_intervals: Tensor  # For each family, how long melodies spend at each interval above its root.
 
-    def __init__(self, networks: int = 6, width: int = 40, layers: int = 3, temperature: float = 1.7) -> None:
+    def __init__(self, networks: int = 10, width: int = 40, layers: int = 3, temperature: float = 1.7) -> None:
         super().__init__()
         check_sizes(networks=networks, half_the_width=width // 2, layers=layers)
         self.temperature = temperature
