@@ -24,6 +24,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--vocabulary", choices=["majmin", "sevenths", "full"], help="default: the recogniser's largest"
     )
+    parser.add_argument("--endings", action="store_true", help="score only the last 32 slots of tunes, which is quick")
     parser.add_argument("--plot", metavar="FILE", help="draw the confusion of chords, as .png, .svg or .pdf")
     common.device_option(parser)
 
@@ -39,7 +40,7 @@ def _progressions(options: argparse.Namespace, model: Any) -> dict[str, Any]:
     corpus = open_corpus(options.corpus or "starter", options.data)
     for name, reason in corpus.skipped:
         say(f"skipped {name}: {reason}")
-    metrics = infill.evaluate(model, corpus, options.split)
+    metrics = infill.evaluate(model, corpus, options.split, options.endings)
     if metrics["infill_nll"] is None:
         say(f"a model of kind {model.kind} cannot score a block given the chords after it, so it has no infill_nll")
     return metrics

@@ -69,7 +69,18 @@ def whole_tunes(model: ProgressionModel, tunes: Sequence[Tune], families: bool =
     return _encoded(model, [tune.progression.slots(model.slots_per_bar) for tune in tunes], families)
 
 
-def evaluate(model: ProgressionModel, corpus: Corpus, split: str | None = None) -> dict[str, object]:
+def _whole_figures(model: ProgressionModel, tunes: Sequence[Tune], families: bool) -> dict[str, float | None]:
+    by_length = sorted(tunes, key=lambda tune: len(tune.progression.bars))
+    batches = progress(list(batched(by_length, _TUNES_AT_ONCE, strict=False)), "Scoring")
+    by_batch = [score(model, whole_tunes(model, batch, families)) for batch in batches]
+    scores = Scores(*map(torch.cat, zip(*by_batch)))
+    figures = scores.means() | {"infill_nll_standard_error": standard_error(scores.infill_nll)}
+    return {f"whole_{name}": figure for name, figure in figures.items()}
+
+
+def evaluate(
+    model: ProgressionModel, corpus: Corpus, split: str | None = None, endings_only: bool = False
+) -> dict[str, object]:
     """Score one split: by default the test tunes, or all of them where the corpus has no splits."""
     split = split or ("test" if any(tune.split for tune in corpus.tunes) else "all")
     chosen = [tune for tune in corpus.tunes if split in ("all", tune.split)]
@@ -77,13 +88,8 @@ def evaluate(model: ProgressionModel, corpus: Corpus, split: str | None = None) 
     if not tunes:
         raise ChordnetError(f"there are no {split} tunes in a metre like the model's {model.metre}")
     endings = score(model, last_slots(model, tunes, corpus.families))
-    by_length = sorted(tunes, key=lambda tune: len(tune.progression.bars))
-    batches = progress(list(batched(by_length, _TUNES_AT_ONCE, strict=False)), "Scoring")
-    by_batch = [score(model, whole_tunes(model, batch, corpus.families)) for batch in batches]
-    whole = Scores(*map(torch.cat, zip(*by_batch)))
     return {
-        **{f"whole_{name}": mean for name, mean in whole.means().items()},
-        "whole_infill_nll_standard_error": standard_error(whole.infill_nll),
+        **({} if endings_only else _whole_figures(model, tunes, corpus.families)),
         **endings.means(),
         "infill_nll_standard_error": standard_error(endings.infill_nll),
         "split": split,

@@ -34,10 +34,12 @@ def slot_log_probs(model: PlacedChain, cases: Cases, chords: Row) -> Float[Tenso
     """Cases share a filter for as long as they have had the same places since the chain last started."""
     places = places_of(cases)
     tables = model.tables(places)
-    probabilities = _of_copies(tables, cases.forms, chords)
     is_new = cases.forms.source == NEW
     filters = tables.pull[:0]
     filter_of = np.full(len(is_new), NEW)
+    all_totals = []
+    total_of = np.zeros(is_new.shape, int)
+    counted = 0
     for slot, chord in enumerate(chords.tolist()):
         new = np.flatnonzero(is_new[:, slot])
         keys = (filter_of[new] + 1) * len(places.slot) + places.numbers[new, slot]
@@ -50,7 +52,10 @@ def slot_log_probs(model: PlacedChain, cases: Cases, chords: Row) -> Float[Tenso
         joint = torch.cat([entered / entered.sum(1, keepdim=True), continued]) * tables.emission[chord]
         totals = joint.sum(1)
         filters = joint / totals[:, None]
-        probabilities[new, slot] = totals.cpu().numpy()[numbers]
+        total_of[new, slot] = counted + numbers
+        all_totals.append(totals)
+        counted += len(totals)
         filter_of[:] = NEW
         filter_of[new] = numbers
-    return torch.from_numpy(probabilities).log()
+    of_new_slots = torch.cat(all_totals).cpu().numpy()[total_of]
+    return torch.from_numpy(np.where(is_new, of_new_slots, _of_copies(tables, cases.forms, chords))).log()
