@@ -6,7 +6,7 @@ from itertools import groupby
 from string import ascii_uppercase
 
 from chordnet.theory.lead_sheet import changes_in
-from chordnet.theory.measure import Measure
+from chordnet.theory.measure import Change, Measure
 from chordnet.theory.progression import Bar, Metre
 from chordnet.theory.sections import Section
 
@@ -37,9 +37,13 @@ class Charter:
     def __init__(self, metre: Metre) -> None:
         self.metre = metre
         self.beats: Fraction = metre.beats
+        self._changes: dict[int, tuple[Bar, list[Change]]] = {}  # By the identity of a bar, which is kept alive here.
 
     def _measures(self, bars: Sequence[Bar]) -> list[Measure]:
-        return [Measure(self.metre, self.beats, changes_in(bar)) for bar in bars]
+        for bar in bars:
+            if id(bar) not in self._changes:
+                self._changes[id(bar)] = (bar, changes_in(bar))
+        return [Measure(self.metre, self.beats, self._changes[id(bar)][1].copy()) for bar in bars]
 
     def _repeated(self, first: Sequence[Bar], second: Sequence[Bar]) -> list[Measure] | None:
         """Return the two as one with repeat signs, if they share at least their first half."""

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import accumulate
 
 import numpy as np
@@ -33,6 +33,8 @@ _SHARPENING = 0.5
 _FOR_A_BASS_LINE = 4
 _RAREST_DETAIL = 0.02  # Beside the likeliest. Nobody wants a rarer one composed for them.
 _RAREST_PASSING_CHORD = 0.4
+_ROOT_POSITION = (1.0, *[0.0] * 11)
+_APPROACHES = {("7", 7), ("7", 1), ("min7", 1), ("dim7", 11)}  # With their semitones above the next root.
 _RAREST_PALETTE = 0.2
 _PLAIN = {QUALITIES[name] for name in ("maj", "min", "dim")} | {chord.degrees for chord in FAMILY_CHORDS}
 
@@ -57,21 +59,19 @@ def _is_near(first: int, second: int) -> bool:
     return (first - second + 2) % 12 <= 4
 
 
-def _bass_sense(before: int, change: Change, for_a_line: float) -> list[float]:
+@cache
+def _bass_sense(earlier: int, root: int, later: int, for_a_line: float) -> tuple[float, ...]:
     """Weigh each bass above the root. It must be reached and left by step, or else be the dominant, under ii or IV.
 
     A chord over its fifth is unstable, and must lean on the next chord's root.
     """
-    earlier, root, later = (pitch_class(FAMILY_CHORDS[family].root) for family in (before, *change))
-    if NO_FAMILY in (before, change[1]):
-        return [1.0] + [0.0] * 11
     weights = [1.0]
     for interval in range(1, 12):
         bass = (root + interval) % 12
         is_left_well = bass == later if interval == 7 else _is_near(bass, later)
         is_suspended_dominant = bass == 7 and root in (2, 5) and later in (0, 7)
         weights.append(for_a_line if _is_near(bass, earlier) and is_left_well else float(is_suspended_dominant))
-    return weights
+    return tuple(weights)
 
 
 def following_families(families: Sequence[int]) -> list[int]:
@@ -200,7 +200,7 @@ class Detailer:
             self._sensible[family] = np.array(fits)[:, None]
         return self._sensible[family]
 
-    def _lottery(self, before: int, change: Change, gap: Gap, palette: int) -> Lottery:
+    def _lottery(self, basses: tuple[float, ...], change: Change, gap: Gap, palette: int) -> Lottery:
         weights = self.options(change, gap)[palette]
         if gap.candidates():
             return Lottery(weights)
@@ -208,14 +208,18 @@ class Detailer:
         if self._is_of_triads:
             ways *= (ways.sum(1, keepdims=True) / ways.sum()) ** _SHARPENING
         if gap.bass is None:
-            ways *= _bass_sense(before, change, _FOR_A_BASS_LINE if self._is_of_triads else 1)
+            ways *= basses
         return Lottery(ways.ravel(), _RAREST_DETAIL)
 
     def draw(self, before: int, change: Change, gap: Gap, palette: int, chance: random.Random) -> Chord:
         """Return a chord of the first family of the change, which comes after the family ``before``."""
-        key = (before // len(FAMILIES), change, palette, None if gap is FREE else gap)
+        basses = _ROOT_POSITION
+        if NO_FAMILY not in (before, change[1]):
+            roots = (family // len(FAMILIES) for family in (before, *change))
+            basses = _bass_sense(*roots, _FOR_A_BASS_LINE if self._is_of_triads else 1)
+        key = (basses, change, palette, None if gap is FREE else gap)
         if key not in self._lotteries:
-            self._lotteries[key] = self._lottery(before, change, gap, palette)
+            self._lotteries[key] = self._lottery(basses, change, gap, palette)
         option = self._lotteries[key].draw(chance)
         return self.listed(gap, change[0])[option] if gap.options or gap.quality else self._chord(change[0], option)
 
@@ -235,12 +239,22 @@ class Detailer:
         logits = self.details.coming_in_logits(metre_number(self.metre), self.per_bar - 1, LAST_BEAT, 1)
         return logits.sigmoid().tolist()
 
+    @cached_property
+    def _is_in_key(self) -> list[bool]:
+        return [self.usual(family).pitch_classes <= self._scale for family in range(NO_FAMILY)]
+
+    def _leads_on(self, family: int, change: Change) -> bool:
+        """A passing chord has a root of its own. It is in the key, or is one of the usual ways into the next chord."""
+        root, earlier, later = (number // len(FAMILIES) for number in (family, *change))
+        approach = (FAMILY_CHORDS[family].family, (root - later) % 12)
+        return root not in (earlier, later) and (self._is_in_key[family] or approach in _APPROACHES)
+
     def draw_passing(self, change: Change, palette: int, chance: random.Random) -> tuple[Fraction, int] | None:
-        """Perhaps return a family on a third root for a bar's last beat, with how far into the slot that is."""
+        """Perhaps return a family for a bar's last beat, with how far into the slot that is."""
         if not self._last_beat or change[0] == change[1] or chance.random() >= self._coming_in[palette]:
             return None
         if change not in self._lotteries:
-            roots = np.arange(NO_FAMILY) // len(FAMILIES)
             weights = self.passing([change[0]], [change[1]])[0, :NO_FAMILY]
-            self._lotteries[change] = Lottery(weights * ~np.isin(roots, roots[list(change)]), _RAREST_PASSING_CHORD)
+            leads_on = [self._leads_on(family, change) for family in range(NO_FAMILY)]
+            self._lotteries[change] = Lottery(weights * leads_on, _RAREST_PASSING_CHORD)
         return self._last_beat, self._lotteries[change].draw(chance)

@@ -125,18 +125,17 @@ def _passing_contexts(slotted: Slotted, detailer: Detailer) -> dict[int, Float[T
 def _ranked(
     alternatives: _Alternatives, index: int, context: Tensor, heard: Tensor | float, top: int
 ) -> list[Substitute]:
-    """Of a chord's voicings, only the best is listed."""
+    """The voicings of one chord are added up."""
     weights, named = alternatives.of(index)
     shares = (weights + _CONTEXT_POWER * context.clamp_min(1e-30).log() + heard).softmax(0)
     distances = alternatives.distances[alternatives.chords[index]]
-    by_symbol: dict[str, Substitute] = {}
-    for entry in shares.argsort(descending=True)[: int(shares.count_nonzero())].tolist():
-        chord, kind, _ = named.get(entry) or (alternatives.names[entry], _SIMILAR, 0)
-        figures = (float(values[entry]) for values in (shares, context, distances))
-        by_symbol.setdefault(str(chord), Substitute(chord, *figures, kind))  # type: ignore[call-arg, arg-type]
-        if len(by_symbol) == top:
-            break
-    return list(by_symbol.values())
+    by_chord: dict[tuple, Substitute] = {}
+    for entry, (share, in_context, distance) in enumerate(zip(shares.tolist(), context.tolist(), distances.tolist())):
+        if share:
+            chord, kind, _ = named.get(entry) or (alternatives.names[entry], _SIMILAR, 0)
+            so_far = by_chord.get(chord.sound[:3], Substitute(chord, 0, 0, distance, kind))
+            by_chord[chord.sound[:3]] = so_far._replace(share=so_far.share + share, context=so_far.context + in_context)
+    return sorted(by_chord.values(), key=lambda substitute: -substitute.share)[:top]
 
 
 @composing()

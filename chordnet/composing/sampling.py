@@ -105,7 +105,7 @@ def _kept(draw: Callable[[int], Drawn], is_good: Callable[[Drawn], Bool[Tensor, 
     good = tried = 0
     while good < n:
         is_hopeless = tried > _PATIENCE * (good + 1)
-        likely_needed = math.ceil(1.2 * (n - good) * (tried + 2) / (good + 1))
+        likely_needed = math.ceil(1.1 * (n - good) * (tried + 2) / (good + 1))
         drawn = draw(n - good if is_hopeless else min(most, max(likely_needed, _FEWEST_TRIES))).cpu()
         if (drawn < 0).any():
             return drawn
@@ -155,9 +155,8 @@ def sample(
     is_good = taste.judge(model, blueprint, ending)
     drawn = _kept(draw, is_good, n, most) if is_good else draw(n).cpu()
     if (drawn < 0).any():
-        raise ChordnetError(
-            f"bar {blueprint.bars}: the model has no way to reach a {ending} ending; raise the temperature"
-        )
+        wanted = f"a {ending} ending" + (f" in the form {form}" if form else "; raise the temperature")
+        raise ChordnetError(f"bar {blueprint.bars}: the model has no way to reach {wanted}")
 
     charter = Charter(metre)
     sheets = []

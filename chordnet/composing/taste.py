@@ -17,6 +17,7 @@ ByRow = Bool[Tensor, "row"]
 Judge = Callable[[Rows], ByRow]
 
 _LONGEST = 64  # In bars. Past this, some fault is all but certain.
+_COLDEST = 0.1  # Below this temperature there is all but one tune to be had.
 _FEWEST_ROOTS = 3
 _STRETCH = 32  # In slots. It has at least so many different changes, and more in a style that knows more.
 _FEWEST_CHANGES = 6
@@ -140,6 +141,6 @@ def judge(model: ProgressionModel, blueprint: Blueprint, ending: str) -> Judge |
     changes = model.changes_seen()
     if changes is None:
         return _is_possible(model) if len(blueprint.sections) > 1 else None
-    if not SHORTEST_TUNE <= blueprint.bars <= _LONGEST:
+    if not SHORTEST_TUNE <= blueprint.bars <= _LONGEST or model.temperature < _COLDEST:
         return None
     return _Taste(model, changes.cpu(), blueprint, ending)

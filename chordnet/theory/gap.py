@@ -32,7 +32,9 @@ class Gap:
         if self.bass is None:
             return chord
         fifths = self.bass - chord.root
-        return replace(chord, bass=degree_of_fifths(fifths) if pitch_class(fifths) else "1", typed="")
+        if not pitch_class(fifths):
+            return replace(chord, root=self.bass, bass="1", typed="")
+        return replace(chord, bass=degree_of_fifths(fifths), typed="")
 
     def transposed(self, fifths: int) -> "Gap":
         if not fifths:

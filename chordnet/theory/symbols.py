@@ -148,7 +148,8 @@ def write_quality(degrees: frozenset[str]) -> str:
     def cost(suffix: str) -> tuple[int, int]:
         text = _spell_out(suffix, degrees)
         changes = text[len(suffix) :]
-        return len(re.findall(r"\d+", changes)) + changes.count("add") + 3 * changes.count("no"), len(text)
+        oddities = changes.count("no") + ("6b6" in text)
+        return len(re.findall(r"\d+", changes)) + changes.count("add") + 3 * oddities, len(text)
 
     return _spell_out(min(_SUFFIXES, key=cost), degrees)
 
