@@ -37,11 +37,13 @@ class _Arranger:
         self._bars: dict[tuple, Bar] = {}  # By the identity of the chords that they hold.
 
     def _entries(self, slots: Sequence[int], palette: int) -> list[Entry]:
+        """Only a bar of one chord may get a passing one."""
         entries: list[Entry] = []
         passing: dict[tuple, tuple[Fraction, int] | None] = {}
         for slot, change in enumerate(pairwise(slots)):
             entries.append((slot, 0, change[0]))
-            if slot % self.per_bar == self.per_bar - 1:
+            ends_bar = slot % self.per_bar == self.per_bar - 1
+            if ends_bar and slots[slot - self.per_bar + 1] == slots[slot]:
                 if change not in passing:
                     passing[change] = self.detailer.draw_passing(change, palette, self.chance)
                 if between := passing[change]:

@@ -240,14 +240,15 @@ class Detailer:
         return logits.sigmoid().tolist()
 
     @cached_property
-    def _is_in_key(self) -> list[bool]:
-        return [self.usual(family).pitch_classes <= self._scale for family in range(NO_FAMILY)]
+    def _is_triad_in_key(self) -> list[bool]:
+        chords = map(self.usual, range(NO_FAMILY))
+        return [self._is_of_triads and chord.pitch_classes <= self._scale for chord in chords]
 
     def _leads_on(self, family: int, change: Change) -> bool:
-        """A passing chord has a root of its own. It is in the key, or is one of the usual ways into the next chord."""
+        """A passing chord has a root of its own. It is a usual way into the next chord or, among triads, in the key."""
         root, earlier, later = (number // len(FAMILIES) for number in (family, *change))
         approach = (FAMILY_CHORDS[family].family, (root - later) % 12)
-        return root not in (earlier, later) and (self._is_in_key[family] or approach in _APPROACHES)
+        return root not in (earlier, later) and (approach in _APPROACHES or self._is_triad_in_key[family])
 
     def draw_passing(self, change: Change, palette: int, chance: random.Random) -> tuple[Fraction, int] | None:
         """Perhaps return a family for a bar's last beat, with how far into the slot that is."""

@@ -19,7 +19,7 @@ Judge = Callable[[Rows], ByRow]
 _LONGEST = 64  # In bars. Past this, some fault is all but certain.
 _COLDEST = 0.1  # Below this temperature there is all but one tune to be had.
 _FEWEST_ROOTS = 3
-_STRETCH = 32  # In slots. It has at least so many different changes, and more in a style that knows more.
+_STRETCH = 16  # In bars. It has at least so many different changes, and more in a style that knows more.
 _FEWEST_CHANGES = 6
 _CHANGES_FOR_A_NAT = 1.25
 _TONIC_STALL = 4  # The most bars on the tonic,
@@ -59,7 +59,7 @@ class _Taste:
         moves = changes.masked_fill(is_held, 0)
         entropy = float(torch.special.entr(moves / moves.sum()).sum().nan_to_num())
         self.fewest_changes = max(_FEWEST_CHANGES, round(_CHANGES_FOR_A_NAT * entropy))
-        self.is_long = blueprint.bars * self.per_bar >= _STRETCH and not blueprint.is_blues
+        self.is_long = blueprint.bars >= _STRETCH and not blueprint.is_blues
         self.is_familiar = is_held | (moves >= _RAREST_CHANGE * moves.sum())
         self.joins_well = is_held | self.is_tonic[:, None] | (moves >= _RAREST_JOIN * moves.sum(1, keepdim=True))
 
@@ -74,7 +74,8 @@ class _Taste:
         """A stretch with few different changes would be one that many tunes have already."""
         steps = rows[:, :-1] * len(self.roots) + rows[:, 1:]
         changes = steps.where(rows[:, :-1] != rows[:, 1:], -1)
-        stretches = torch.nn.functional.pad(changes.unfold(1, _STRETCH - 1, _STRETCH // 4), (1, 0), value=-1)
+        slots = _STRETCH * self.per_bar
+        stretches = torch.nn.functional.pad(changes.unfold(1, slots - 1, slots // 4), (1, 0), value=-1)
         distinct = (stretches.sort(2).values.diff() != 0).sum(2)
         return (distinct >= self.fewest_changes).all(1)
 
