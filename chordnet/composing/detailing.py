@@ -96,6 +96,7 @@ class Detailer:
         self.minor = torch.tensor(int(minor), device=self.device)
         self.metre = metre
         self.per_bar = per_bar
+        self.adds_tensions = True
         self.is_new_tune = chart is None
         self.novelty = float(details.log_novelty.exp())
         self.played: dict[Change, list[Chord]] = defaultdict(list)
@@ -197,7 +198,7 @@ class Detailer:
             allowed = usual.pitch_classes | self._scale if self._is_of_triads else set(range(12))
             coloured = (replace(usual, degrees=colour.degrees) for colour in self.details.colours.chords)
             fits = [len(chord.degrees) >= fewest_notes and chord.pitch_classes <= allowed for chord in coloured]
-            self._sensible[family] = np.array(fits)[:, None]
+            self._sensible[family] = (np.array(fits) & (self.adds_tensions | np.array(self._is_plain_colour)))[:, None]
         return self._sensible[family]
 
     def _lottery(self, basses: tuple[float, ...], change: Change, gap: Gap, palette: int) -> Lottery:

@@ -43,6 +43,7 @@ class OpenChords:
     def __init__(self, slotted: Slotted, details: Details) -> None:
         self.slotted = slotted
         self.detailer = Detailer(details, slotted.key.minor, slotted.chart.metre, slotted.per_bar, slotted.chart)
+        self.detailer.adds_tensions = not slotted.sheet.has_melody  # They know nothing of it, and might clash.
         slots_of = {span.chord: range(span.start, span.stop) for span in slotted.spans}
         self.items: list[Item] = []
         for index, entrance in enumerate(entrances(slotted.chart, slotted.per_bar)):

@@ -77,7 +77,7 @@ JSON = Notation("JSON", (".json",), _ALL, _read_json, lambda sheets, _: sheet_js
 BILLBOARD = Notation("Billboard", (), _ALL, _decoding(billboard.read))
 BENCHMARK = Notation("the benchmark", (".jsonl",), _ALL, _decoding(benchmark.read_sheets))
 # These need a model, a synthesiser or an engraver, so chordnet.reading and chordnet.writing see to them.
-MIDI = Format("MIDI", (".mid", ".midi", ".kar", ".rmi"), _PLAYED)
+MIDI = Format("MIDI", (".mid", ".midi", ".kar", ".rmi"), _PLAYED | Detail.STYLE)
 SOUND = Format("sound", (".wav",), _ALL)
 PICTURE = Format("a page", (".pdf", ".svg", ".png"), _STAVES)
 

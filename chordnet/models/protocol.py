@@ -25,6 +25,7 @@ from chordnet.theory.chord import Chord
 from chordnet.theory.corpus import Tune
 from chordnet.theory.key import Key
 from chordnet.theory.progression import Metre
+from chordnet.theory.styles import slots_in
 
 ChordWeights = Float[Tensor, "batch time chord"]
 CONTEXT = 32
@@ -95,7 +96,7 @@ class ProgressionModel(Model):
     """A subclass gives ``forward`` and ``draw``. Most start from ``ChainModel`` or ``Autoregressive``, which do."""
 
     period: int  # The slots after which the model's structure repeats.
-    learns_whole_tunes = False  # If not, it learnt from their ends.
+    learns_whole_tunes = False  # In any metre. If not, it learnt from their ends, in one.
     knows_form = False  # Whether it makes use of an outline.
     genre = ""  # What the chart of a sample gives as its style.
     usual_bars = 16  # The length of a sample, where none is asked for.
@@ -192,6 +193,11 @@ class ProgressionModel(Model):
 
     def for_metre(self, metre: Metre) -> "ProgressionModel":
         """Return the model, or the part of it, that takes pieces in this metre."""
+        if self.learns_whole_tunes and metre != self.metre:
+            view = copy.copy(self)
+            view.metre = metre
+            view.slots_per_bar = slots_in(metre)
+            return view
         if metre.slots != self.metre.slots:
             raise ChordnetError(f"this model was trained in {self.metre}, and cannot take {metre}")
         return self

@@ -4,7 +4,6 @@ It learns to predict a row in several orders, each of which leaves one block of 
 scores are properly normalised. Scores of whole rows, and samples, go from left to right. It is told a row's length.
 """
 
-import copy
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, Self
@@ -21,8 +20,7 @@ from chordnet.models.autoregressive import Autoregressive
 from chordnet.models.protocol import Excerpts
 from chordnet.models.vocabulary import Encoded, Vocabulary
 from chordnet.theory.chord import FAMILIES, Chord
-from chordnet.theory.progression import Metre
-from chordnet.theory.styles import METRES, STYLES, metre_number, slots_in
+from chordnet.theory.styles import METRES, STYLES, metre_number
 
 BLOCK = 8
 _REACH = 96  # Places and distances beyond this many slots are not told apart.
@@ -120,14 +118,6 @@ class Transformer(Autoregressive):
     @classmethod
     def from_config(cls, vocabulary: Any = None, **config: Any) -> Self:
         return cls(**config)
-
-    def for_metre(self, metre: Metre) -> Self:
-        if metre == self.metre:
-            return self
-        view = copy.copy(self)
-        view.metre = metre
-        view.slots_per_bar = slots_in(metre)
-        return view
 
     def _context(self, lengths: Tensor) -> Context:
         lengths = to_device(lengths, self.device)

@@ -137,7 +137,7 @@ def test_fill_and_substitutes_listen_to_the_melody(tmp_path):
     (tmp_path / "gap.abc").write_text(tune.format("^?"))
     (tmp_path / "whole.abc").write_text(tune.format("Gm7"))
     filled = [held.chord for piece in chordnet.fill(tmp_path / "gap.abc", n=50, seed=0) for held in piece.bars[1]]
-    assert sum(1 in chord.pitch_classes for chord in filled) <= 2
+    assert all(2 in chord.pitch_classes and len(chord.degrees) <= 4 for chord in filled)
     assert not any(
         1 in other.chord.pitch_classes for other in chordnet.substitutes(tmp_path / "whole.abc", top=3, bar=2)[0].ranked
     )

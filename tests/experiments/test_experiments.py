@@ -10,6 +10,7 @@ from training_runs import QUIET, SMALL, weights
 import chordnet
 from chordnet.corpora import chorales, recordings, sources
 from chordnet.errors import ChordnetError
+from chordnet.recognition.decoders.prior import ChangePrior
 from chordnet.synthesis import studio
 from chordnet.theory.corpus import SPLITS, Corpus, Tune
 from chordnet.training import launch
@@ -75,7 +76,9 @@ def test_the_crf_recipe_renders_trains_and_adds_the_prior(public_data, tmp_path)
     (metrics,) = launch.train([*QUIET, "experiment=crf", *small], public_data, tmp_path)
     assert metrics["train_tracks"] == 3 and len(list(tmp_path.glob("audio/train/*.flac"))) == 4
     assert not chordnet.load(tmp_path / "fit").decoder.prior.is_learnt()
-    assert_close(*(weights(name)["decoder.prior.shares"] for name in (tmp_path, "crf")), rtol=0.5, atol=150)
+    from_pop = ChangePrior()
+    from_pop.learn(chordnet.load("pop"))
+    assert_close(weights(tmp_path)["decoder.prior.shares"], from_pop.shares)
 
 
 def test_the_notes_recipe(public_data, tmp_path):

@@ -4,6 +4,7 @@ import math
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import torch
@@ -31,7 +32,10 @@ def test_every_name_serves_the_cpu(name):
 def test_the_environment_chooses_a_backend_and_triton_needs_a_card_or_its_interpreter():
     pytest.importorskip("triton")
     environment = {**os.environ, "CHORDNET_BACKEND": "triton", "TRITON_INTERPRET": "0"}
-    done = subprocess.run([sys.executable, "-m", "chordnet", "sample"], env=environment, capture_output=True, text=True)
+    arguments = ["sample", "--model", Path(__file__).parents[1] / "checkpoints" / "hmm-1.ckpt", "--ending", "free"]
+    done = subprocess.run(
+        [sys.executable, "-m", "chordnet", *arguments], env=environment, capture_output=True, text=True
+    )
     assert done.returncode == 1
     assert done.stderr == "chordnet: the triton backend takes tensors on cpu only under TRITON_INTERPRET=1\n"
 

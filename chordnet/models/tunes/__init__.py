@@ -30,7 +30,6 @@ from chordnet.models.vocabulary import Encoded
 from chordnet.theory.chord import FAMILIES, Chord
 from chordnet.theory.corpus import Tune
 from chordnet.theory.key import Key
-from chordnet.theory.progression import Metre
 from chordnet.theory.styles import METRES, STYLES, metre_number, slots_in
 
 _TRUST_IN_MARKS = 0.9  # A section may be marked as another's namesake, and yet be transposed or quite different.
@@ -72,14 +71,6 @@ class TuneModel(PlacedChain):
         self.details = Details().requires_grad_(False) if tuple(qualities) == FAMILIES else None
         self.outline = Outline()
         self.repeats = True
-
-    def for_metre(self, metre: Metre) -> Self:
-        if metre == self.metre:
-            return self
-        view = copy.copy(self)
-        view.metre = metre
-        view.slots_per_bar = slots_in(metre)
-        return view
 
     def following(self, outline: Outline) -> Self:
         view = copy.copy(self)

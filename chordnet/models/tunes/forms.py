@@ -46,7 +46,10 @@ def stretched(form: Form, factor: Fraction) -> Form | None:
     """Return the form with every section so many times as long, unless that would put a copy off the bar lines."""
     if any(slots * factor % 2 for copy in form for slots in copy[:3]):
         return None
-    return tuple(Copy(*(int(slots * factor) for slots in copy[:3]), copy.shift, copy.fidelity) for copy in form)
+    return tuple(
+        Copy(int(start * factor), int(stop * factor), int(distance * factor), shift, fidelity)
+        for start, stop, distance, shift, fidelity in form
+    )
 
 
 def with_longer_bridge(form: Form, slots: int) -> Form | None:
