@@ -102,8 +102,8 @@ FAULTS = [
     Fault(
         "the Transformer learns swapped modes",
         "models/transformer",
-        "_MAJOR + batch.minor.long()",
-        "_MAJOR + 1 - batch.minor.long()",
+        "_MAJOR + batch.minor,",
+        "_MAJOR + ~batch.minor,",
         "tests/training/test_training.py::test_each_mode_learns_from_its_own_tunes",
     ),
     Fault(

@@ -65,8 +65,8 @@ def jobs(bars: int, seconds: int, seed: int) -> dict:
         "recognize song.mp3": lambda: chordnet.recognize("song.mp3"),
         "recognize song.mp3 --model stacked": lambda: chordnet.recognize("song.mp3", "stacked"),
         "recognize tune.mid": lambda: chordnet.recognize("tune.mid"),
-        "evaluate --model jazz --data tunes.txt": lambda: infill.evaluate(
-            chordnet.load("jazz"), read_corpus("tunes.txt")
+        "evaluate --model jazz --data tunes.txt --endings": lambda: infill.evaluate(
+            chordnet.load("jazz"), read_corpus("tunes.txt"), endings_only=True
         ),
         "train --data tunes.txt optimizer.epochs=5": None,
     }
