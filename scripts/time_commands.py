@@ -84,6 +84,8 @@ def main() -> None:
         os.chdir(folder)
         for size, (bars, seconds) in {"small": (8, 10), "large": (320, 1800)}.items():
             for command, call in jobs(bars, seconds, seed).items():
+                if size == "large" and command.startswith("evaluate"):
+                    continue  # It takes as long for each tune, and so many minutes.
                 warm = call and min(timeit.repeat(call, number=1, repeat=3 if size == "small" else 1))
                 rows.append(
                     {"command": command, "size": size, **cold("-m", "chordnet", *command.split()), "warm_s": warm}

@@ -24,7 +24,9 @@ def declare(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--vocabulary", choices=["majmin", "sevenths", "full"], help="default: the recogniser's largest"
     )
-    parser.add_argument("--endings", action="store_true", help="score only the last 32 slots of tunes, which is quick")
+    parser.add_argument(
+        "--endings", action="store_true", help="score only the last 32 slots of tunes, which is quicker"
+    )
     parser.add_argument("--plot", metavar="FILE", help="draw the confusion of chords, as .png, .svg or .pdf")
     common.device_option(parser)
 
