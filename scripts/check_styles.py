@@ -18,7 +18,7 @@ from chordnet.corpora import likeness
 from chordnet.corpora.sources import open_corpus
 from chordnet.display import terminal
 from chordnet.evaluation import style
-from chordnet.models.details.events import family_number
+from chordnet.theory.chord import family_number
 from chordnet.theory.corpus import Corpus, Tune
 from chordnet.theory.progression import Metre
 from chordnet.theory.styles import metre_number, slots_in

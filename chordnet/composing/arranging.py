@@ -10,12 +10,12 @@ from jaxtyping import Int
 from torch import Tensor
 
 from chordnet.composing.charting import shared_bars
-from chordnet.composing.detailing import FREE, Detailer, following_families, preceding_families
+from chordnet.composing.detailing import Detailer, following_families, preceding_families
 from chordnet.composing.slots import chance_from, written
-from chordnet.models.details.events import NO_FAMILY
 from chordnet.models.details.terms import Change
 from chordnet.models.protocol import ProgressionModel
-from chordnet.theory.chord import Chord
+from chordnet.theory.chord import NO_FAMILY, Chord
+from chordnet.theory.gap import FREE
 from chordnet.theory.key import Key
 from chordnet.theory.progression import Bar, Held, Metre, Progression
 from chordnet.theory.sections import Section
@@ -102,18 +102,18 @@ class _Arranger:
 
 def bars_of_rows(
     model: ProgressionModel,
+    detailer: Detailer | None,
     drawn: Int[Tensor, "row time"],
     key: Key,
     metre: Metre,
     sections: Sequence[Section],
     generator: torch.Generator,
 ) -> Iterator[list[Bar]]:
-    per_bar = model.slots_per_bar
-    if model.details:
-        arrange = _Arranger(Detailer(model.details, key.minor, metre, per_bar), key, sections, chance_from(generator))
+    if detailer:
+        arrange = _Arranger(detailer, key, sections, chance_from(generator))
         return map(arrange, drawn.tolist())
     rows = (by_region(row, key) for row in written(model, drawn, key, generator))
-    return (list(Progression.from_slots(row, key, metre, per_bar).bars) for row in rows)
+    return (list(Progression.from_slots(row, key, metre, model.slots_per_bar).bars) for row in rows)
 
 
 def make_repeats_alike(bars: list[Bar], slots_by_bar: Sequence, sections: Sequence[Section]) -> None:

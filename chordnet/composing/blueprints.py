@@ -35,10 +35,6 @@ _LEADING_IN_BLUES = {3: {0, 6}, 5: {0, 5, 6, 10}, 7: {0, 3, 9}, 9: {1, 5, 7}}
 _LEADING_IN_MINOR_BLUES = {3: {0, 6}, 5: {5, 7, 10}, 7: {0, 3, 9}, 9: {1, 5, 7}}
 
 
-def _is_dominant(chord: Chord) -> bool:
-    return pitch_class(chord.root) == 7 and (chord.family in ("7", "sus4") or chord.intervals == {0, 4, 7})
-
-
 def _is_away(chord: Chord) -> bool:
     return pitch_class(chord.root) != 0
 
@@ -56,7 +52,8 @@ def _blues_chord(root: int, minor: bool) -> Test:
 def _leads_home(minor: bool) -> Test:
     """The ninth bar of a blues has the dominant, or one of the chords that lead to it."""
     leading = {(2, "hdim7"), (8, "7")} if minor else {(2, "min7"), (2, "7")}
-    return lambda chord: _is_dominant(chord) or (pitch_class(chord.root), chord.family) in leading
+    home = Key(0, minor)
+    return lambda chord: home.is_dominant(chord) or (pitch_class(chord.root), chord.family) in leading
 
 
 def _is_letters(form: str) -> bool:
@@ -113,11 +110,11 @@ class Blueprint(NamedTuple):
             raise ChordnetError(f"the ending must be one of {', '.join(ENDINGS)}, not {ending!r}")
         demands = self._of_blues(minor) if self.is_blues else []
         demands += [Demand(first, _FIRST, _is_away, "bridge") for _, first, _ in self.bridges]
+        home = Key(0, minor)
         last = self.bars - 1
         if ending == "turnaround":
-            demands.append(Demand(last, _LAST, _is_dominant, "turnaround ending"))
+            demands.append(Demand(last, _LAST, home.is_dominant, "turnaround ending"))
         if ending == "tonic":
-            home = Key(0, minor)
             is_home = (
                 _blues_chord(0, minor) if self.is_blues else lambda chord: home.is_tonic(chord) and chord.bass == "1"
             )

@@ -17,16 +17,15 @@ import torch
 from jaxtyping import Bool, Float
 
 from chordnet.models.details import PALETTES, UNKNOWN_COLOUR, Details
-from chordnet.models.details.events import LAST_BEAT, NO_FAMILY, entrances, family_number, inner_beats
+from chordnet.models.details.events import LAST_BEAT, entrances, inner_beats
 from chordnet.models.details.terms import Change, sounding_changes
-from chordnet.theory.chord import FAMILIES, FAMILY_CHORDS, QUALITIES, Chord
-from chordnet.theory.gap import Gap
+from chordnet.theory.chord import FAMILIES, FAMILY_CHORDS, NO_FAMILY, QUALITIES, Chord, family_number
+from chordnet.theory.gap import FREE, Gap
 from chordnet.theory.key import SCALES
 from chordnet.theory.pitch import degree_semitones, pitch_class
 from chordnet.theory.progression import Metre, Progression
 from chordnet.theory.styles import metre_number
 
-FREE = Gap()
 # Among triads, a composed colour counts again by this power of its probability. And since the model knows only the next
 # chord, an inversion there is so many times likelier if it is reached by step.
 _SHARPENING = 0.5

@@ -24,7 +24,7 @@ from chordnet.errors import ChordnetError
 from chordnet.inference.precision import to_device
 from chordnet.models.protocol import ChordWeights, exact
 from chordnet.theory.chord import Chord
-from chordnet.theory.gap import Gap
+from chordnet.theory.gap import FREE
 from chordnet.theory.lead_sheet import LeadSheet
 
 _DRAWS_OF_NEIGHBOURS = 4000
@@ -66,7 +66,8 @@ class _InVocabulary:
 
     def __init__(self, slotted: Slotted) -> None:
         self.slotted = slotted
-        for index in sorted(set(slotted.gaps) - set(slotted.owners)):
+        if between_slots := set(slotted.gaps) - set(slotted.owners):
+            index = min(between_slots)
             raise ChordnetError(
                 f"bar {slotted.bar_of[index]}: '{slotted.sheet.gaps[index]}' falls between this model's slots, which "
                 f"are {float(slotted.slot_beats):g} beats apart; jazz, pop and folk take a gap on any beat"
@@ -185,7 +186,7 @@ def _gaps(slotted: Slotted) -> _Gaps:
 def _weights(slotted: Slotted, gaps: _Gaps, melody: Melody) -> ChordWeights:
     open_slots = gaps.weights()
     weights = slotted.model.weights(
-        [[Gap() if slot in open_slots else chord for slot, chord in enumerate(slotted.slots)]]
+        [[FREE if slot in open_slots else chord for slot, chord in enumerate(slotted.slots)]]
     )
     for slot, slot_weights in open_slots.items():
         if slot_weights.max().isinf():

@@ -18,7 +18,7 @@ from chordnet.models.melody.keys import as_written, stated_key
 from chordnet.models.melody.network import KINDS, Opinion
 from chordnet.models.protocol import ExactModel, ProgressionModel, exact
 from chordnet.theory.chord import QUALITIES, Chord
-from chordnet.theory.gap import Gap
+from chordnet.theory.gap import FREE
 from chordnet.theory.key import Key
 from chordnet.theory.lead_sheet import LeadSheet
 from chordnet.theory.measure import START, Change
@@ -45,7 +45,7 @@ def with_gaps(sheet: LeadSheet, keeps_chords: bool = True) -> LeadSheet:
         is_upbeat = measure.is_short and (
             sheet.has_pickup if not index else completes(sheet.measures[index - 1], measure)
         )
-        opening = [] if has_chord or is_upbeat else [Change(START, Gap())]
+        opening = [] if has_chord or is_upbeat else [Change(START, FREE)]
         alternatives = measure.alternatives if keeps_chords else []
         measures.append(replace(measure, changes=[*opening, *changes], alternatives=alternatives))
     return replace(sheet, measures=tuple(measures))

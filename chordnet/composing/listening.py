@@ -1,6 +1,5 @@
 """A sheet's melody as evidence for the chord of each slot."""
 
-import torch
 from jaxtyping import Float
 from torch import Tensor
 
@@ -23,8 +22,6 @@ def melody_weights(encoder: MelodyEncoder, slotted: Slotted) -> Float[Tensor, "s
 
     To the encoder's evidence it adds the likelihood of each beat's note, which all but rules out a held clash.
     """
-    if not slotted.sheet.has_melody:
-        return torch.zeros(len(slotted.slots), len(slotted.model.vocabulary), device=slotted.model.device)
     heard = hear(score_of(slotted.sheet).melody(), slotted.chart, slotted.per_bar, slotted.key)
     table = encoder(heard).evidence + float(slotted.slot_beats) * encoder.note_fit(heard)
     has_notes = heard.shares[1:].any(1)[:, None, None]

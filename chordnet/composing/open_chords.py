@@ -10,9 +10,9 @@ from jaxtyping import Float
 from chordnet.composing.detailing import Detailer, Lottery, following_families, is_plain, preceding_families
 from chordnet.composing.slots import Slotted
 from chordnet.models.details import Details
-from chordnet.models.details.events import NO_FAMILY, entrances, family_number
-from chordnet.theory.chord import FAMILY_CHORDS, Chord
-from chordnet.theory.gap import Gap
+from chordnet.models.details.events import entrances
+from chordnet.theory.chord import FAMILY_CHORDS, NO_FAMILY, Chord, family_number
+from chordnet.theory.gap import FREE, Gap
 from chordnet.theory.pitch import pitch_class
 
 ByFamily = Float[np.ndarray, "family"]
@@ -26,10 +26,6 @@ class Item(NamedTuple):
     index: int  # type: ignore[assignment]
     slot: int
     is_between_slots: bool
-
-    @property
-    def is_open(self) -> bool:
-        return isinstance(self.cell, Gap)
 
 
 def _allows(gap: Gap, chord: Chord) -> bool:
@@ -96,7 +92,7 @@ class OpenChords:
         following = slots[slot + 1] if slot + 1 < len(slots) else NO_FAMILY
         if (place, this, following) not in self._between:
             weights = self.detailer.passing([this], [following])[0] * self._weights[place]
-            if self.open[place] == Gap():
+            if self.open[place] == FREE:
                 weights[this] = 0
             self._between[place, this, following] = weights / weights.sum()
         return self._between[place, this, following]

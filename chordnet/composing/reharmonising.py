@@ -13,9 +13,9 @@ from chordnet.composing.filling import Melody
 from chordnet.composing.slots import Slotted, Span, check_draws, composing, generator_for, sounding, vocabulary_in
 from chordnet.errors import ChordnetError
 from chordnet.inference.precision import to_device
-from chordnet.models.details.events import NO_FAMILY, entrances, family_number
+from chordnet.models.details.events import entrances
 from chordnet.models.protocol import CONTEXT, ExactModel, Outline, exact
-from chordnet.theory.chord import Chord
+from chordnet.theory.chord import NO_FAMILY, Chord, family_number
 from chordnet.theory.lead_sheet import LeadSheet
 from chordnet.theory.substitutions import Substitution, substitutions
 

@@ -46,20 +46,19 @@ _BLUES = _Feel("Medium Blues", learnt="blues")
 _WALTZ_TIME = Metre(3, 4)
 
 
-def _usual_chords(model: ProgressionModel) -> Sequence[Chord]:
+def _usual_chords(model: ProgressionModel, detailer: Detailer | None) -> Sequence[Chord]:
     """Return the vocabulary as it is mostly played, so that pop's G, which is of the family maj7, is a dominant."""
-    if not model.details:
+    if detailer is None:
         return model.vocabulary
-    detailer = Detailer(model.details, bool(model.minor), model.metre, model.slots_per_bar)
     return [
         detailer.usual(family) if chord.family == "maj7" else chord for family, chord in enumerate(model.vocabulary)
     ]
 
 
-def _weights(model: ProgressionModel, blueprint: Blueprint, ending: str) -> Weights:
+def _weights(model: ProgressionModel, detailer: Detailer | None, blueprint: Blueprint, ending: str) -> Weights:
     weights = sounding(model) + model.phrasing(blueprint.bars * model.slots_per_bar)
     by_bar = weights.unflatten(0, (blueprint.bars, -1))
-    chords = _usual_chords(model)
+    chords = _usual_chords(model, detailer)
     for bar, slots, test, purpose in blueprint.demands(bool(model.minor), ending):
         fits = [bool(chord) and test(chord) for chord in chords]
         if not any(fits):
@@ -151,7 +150,8 @@ def sample(
     most = check_draws(n, blueprint.bars * per_bar)
 
     passages = tuple(Passage(s.material, s.first * per_bar, s.stop * per_bar, s.part) for s in blueprint.sections)
-    draw = _drawer(model, _weights(model, blueprint, ending), passages, generator)
+    detailer = Detailer(model.details, key.minor, metre, per_bar) if model.details else None
+    draw = _drawer(model, _weights(model, detailer, blueprint, ending), passages, generator)
     is_good = taste.judge(model, blueprint, ending)
     drawn = _kept(draw, is_good, n, most) if is_good else draw(n).cpu()
     if (drawn < 0).any():
@@ -160,7 +160,8 @@ def sample(
 
     charter = Charter(metre)
     sheets = []
-    for played, row in zip(bars_of_rows(model, drawn, key, metre, blueprint.sections, generator), drawn.tolist()):
+    arranged = bars_of_rows(model, detailer, drawn, key, metre, blueprint.sections, generator)
+    for played, row in zip(arranged, drawn.tolist()):
         slots_by_bar = list(zip(*(row[half::per_bar] for half in range(per_bar))))
         sections = blueprint.sections or (sections_heard(slots_by_bar) if model.knows_form else ())
         make_repeats_alike(played, slots_by_bar, sections)

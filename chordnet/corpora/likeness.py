@@ -5,19 +5,16 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Int
 
-from chordnet.theory.chord import FAMILIES, FAMILY_CHORDS, Chord
+from chordnet.theory.chord import FAMILIES, FAMILY_CHORDS, NO_FAMILY, Chord, family_number
 
 WINDOW = 32
-_NUMBERS = {chord.sound: number for number, chord in enumerate(FAMILY_CHORDS)}
-_NO_CHORD = len(FAMILY_CHORDS) - 1
 _COMPARED_AT_ONCE = 1 << 19
 Windows = Int[np.ndarray, "window slot"]
 
 
 def windows(slots: Sequence[Chord], hop: int) -> Windows:
     """Return the last 32 slots, and those that start every ``hop`` slots, by their roots and families."""
-    by_chord = {chord: _NUMBERS[chord.simplified().sound] for chord in set(slots)}
-    numbers = np.array([by_chord[chord] for chord in slots])
+    numbers = np.array([family_number(chord) for chord in slots])
     last = len(slots) - WINDOW
     starts = sorted({*range(0, last, hop), last}) if last >= 0 else []
     return numbers[np.array(starts, dtype=int)[:, None] + np.arange(WINDOW)]
@@ -26,7 +23,7 @@ def windows(slots: Sequence[Chord], hop: int) -> Windows:
 def most_shared(tunes: Sequence[Windows], others: Sequence[Windows]) -> list[int]:
     """Return, for each tune, the most slots that one of its windows shares with one of the others', in some key."""
     known = np.unique(np.concatenate(others), axis=0)
-    moved = [np.where(known == _NO_CHORD, known, (known + len(FAMILIES) * up) % _NO_CHORD) for up in range(12)]
+    moved = [np.where(known == NO_FAMILY, known, (known + len(FAMILIES) * up) % NO_FAMILY) for up in range(12)]
     in_every_key = np.concatenate(moved).T
     has_chord = (in_every_key[:, None] == np.arange(len(FAMILY_CHORDS))[:, None]).view(np.uint8)
 

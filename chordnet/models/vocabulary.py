@@ -11,7 +11,7 @@ from torch import Tensor
 
 from chordnet.errors import ChordnetError
 from chordnet.theory.chord import FAMILY_CHORDS, NO_CHORD, QUALITIES, Chord
-from chordnet.theory.gap import Cell, Gap, parse_cell
+from chordnet.theory.gap import FREE, Cell, Gap, parse_cell
 from chordnet.theory.harte import parse_harte, write_harte
 from chordnet.theory.key import Key
 from chordnet.theory.notation import parse_chord
@@ -172,9 +172,6 @@ class Vocabulary(Sequence[Chord]):
         padded = [[id_of[cell] for cell in row] + [group_ids[everything]] * (time - len(row)) for row in cells]
         ids = torch.tensor(padded, dtype=torch.long).view(-1, time)
         return Encoded(ids, torch.tensor(lengths, dtype=torch.long), sets, tuple(outside))
-
-
-FREE = Gap()
 
 
 def _cell(slot: Slot) -> Cell:

@@ -1,7 +1,7 @@
 """The one chord type, behind symbols, Harte labels and voicings."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from chordnet.theory.pitch import (
     DEGREE_OF_SEMITONES,
@@ -128,3 +128,11 @@ FAMILY_CHORDS = (
     *(Chord(respell(pitch_class(root), -6), QUALITIES[family]) for root in range(12) for family in FAMILIES),
     NO_CHORD,
 )
+NO_FAMILY = len(FAMILY_CHORDS) - 1
+_FAMILY_NUMBERS = {chord.sound: number for number, chord in enumerate(FAMILY_CHORDS)}
+
+
+@lru_cache(4096)
+def family_number(chord: Chord) -> int:
+    """Return the place of a chord's root and family among the 97."""
+    return _FAMILY_NUMBERS[chord.simplified().sound]

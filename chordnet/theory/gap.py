@@ -52,6 +52,7 @@ class Gap:
         return f"{root}?{quality}" + ("" if self.bass is None else f"/{pitch_name(self.bass)}")
 
 
+FREE = Gap()
 Cell = Chord | Gap
 
 

@@ -113,6 +113,11 @@ class Key:
         families = ("min7", "min6") if self.minor else ("maj7", "maj6")
         return pitch_class(chord.root - self.tonic) == 0 and chord.family in families
 
+    def is_dominant(self, chord: Chord) -> bool:
+        """Say whether the chord is a seventh, a suspension or a major triad on the fifth degree."""
+        has_quality = chord.family in ("7", "sus4") or chord.intervals == {0, 4, 7}
+        return pitch_class(chord.root - self.tonic) == 7 and has_quality
+
 
 SCALES = {False: {0, 2, 4, 5, 7, 9, 11}, True: {0, 2, 3, 5, 7, 8, 10, 11}}
 # For each role that a chord can have in a key: what its share of the time is worth as evidence for that key, and
@@ -138,7 +143,7 @@ def _role(chord: Chord, key: Key) -> str:
         return "tonic"
     if above == 0 and chord.family in ("7", "sus4") and not key.minor:
         return "blues tonic"
-    if above == 7 and (chord.family in ("7", "sus4") or chord.intervals == {0, 4, 7}):
+    if key.is_dominant(chord):
         return "dominant"
     outside = sum((above + step) % 12 not in SCALES[key.minor] for step in chord.intervals)
     return "subdominant" if above in (2, 5) and not outside else ("diatonic", "borrowed", "foreign")[min(outside, 2)]

@@ -66,9 +66,10 @@ class Tunes:
         train, validation = training_split(fitting, data.validation)
         if data.tunes and data.tunes < len(train):
             train = random.Random(seed).sample(train, data.tunes)
-        between = sum(len(tune.progression.between_slots(data.slots_per_bar)) for tune in train)
-        if between and not data.whole:
-            say(f"{between} chords fall between slots, and are not learnt from")
+        if not data.whole:
+            between = sum(len(tune.progression.between_slots(data.slots_per_bar)) for tune in train)
+            if between:
+                say(f"{between} chords fall between slots, and are not learnt from")
         if keyless := sum(tune.progression.key is None for tune in train):
             say(f"inferred the key of {keyless} tunes that name none")
         return cls(data, metre, train, validation, any(tune.split == "validation" for tune in fitting))

@@ -5,19 +5,11 @@ from fractions import Fraction
 from functools import lru_cache
 from typing import NamedTuple
 
-from chordnet.theory.chord import FAMILY_CHORDS, Chord
+from chordnet.theory.chord import Chord
 from chordnet.theory.progression import Metre, Progression
 
-NO_FAMILY = len(FAMILY_CHORDS) - 1
 # Where in a slot a chord may come in: between beats, on a beat, or on the last one.
 OFF_BEAT, BEAT, LAST_BEAT = POINTS = range(3)
-_NUMBERS = {chord.sound: number for number, chord in enumerate(FAMILY_CHORDS)}
-
-
-@lru_cache(4096)
-def family_number(chord: Chord) -> int:
-    """Return the place of a chord's root and family among the 97."""
-    return _NUMBERS[chord.simplified().sound]
 
 
 @lru_cache(256)

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from chordnet.models.details.events import NO_FAMILY, OFF_BEAT, Entrance, entrances, family_number, inner_beats
-from chordnet.theory.chord import Chord
+from chordnet.models.details.events import OFF_BEAT, Entrance, entrances, inner_beats
+from chordnet.theory.chord import NO_FAMILY, Chord, family_number
 from chordnet.theory.pitch import degree_semitones
 from chordnet.theory.progression import Progression
 from chordnet.theory.styles import metre_number
