@@ -23,6 +23,7 @@ _HOMES = {
     "write": "writing",
     **dict.fromkeys(["sample", "fill", "likeliest", "score", "substitutes", "reharmonize", "harmonize", "show"], "api"),
     "recognize": "transcribing",
+    "chart": "theory.charting",
 }
 __all__ = list(_HOMES)
 

@@ -131,15 +131,17 @@ def harmonize(
     key: KeyName = None,
     seed: int | None = None,
     replace: bool = False,
+    device: str = "cpu",
 ) -> list[LeadSheet]:
     """Return a melody with its most probable chords or, given n or a seed, with exact samples.
 
     The chords that it has already are kept, unless they are to be replaced. With no model, the shipped style that
-    suits the melody is used.
+    suits the melody is used, on ``device``.
     """
     if n is None and seed is not None:
         n = 1
-    models = _model(model) if model else {genre: _model(genre) for genre in GENRES}
+    styles = {genre: genre if device == "cpu" else checkpoint.load(genre, device) for genre in GENRES if not model}
+    models = _model(model) if model else {genre: _model(style) for genre, style in styles.items()}
     return harmonising.harmonise(models, checkpoint.opened("melody"), read_melody(melody), _key(key), n, seed, replace)
 
 

@@ -47,10 +47,17 @@ def _contents(name: str, content: bytes) -> Book | list[Annotation]:
     raise ChordnetError(f"not a kind of chart that can be read ({' '.join(table.READ)})")
 
 
+def _in_bars(annotation: Annotation, tempo: float | None) -> LeadSheet:
+    """Timed chords go in their own bars if they have beats, and otherwise over bars at this tempo."""
+    if annotation.grid is None:
+        return LeadSheet.of(timing.barred(annotation, tempo))
+    from chordnet.theory.charting import chart
+
+    return chart(annotation)
+
+
 def _book(name: str, content: bytes, tempo: float | None = None) -> Book:
-    """Timed chords are laid over bars at this tempo."""
-    contents = _contents(name, content)
-    return [LeadSheet.of(timing.barred(item, tempo)) if isinstance(item, Annotation) else item for item in contents]
+    return [_in_bars(item, tempo) if isinstance(item, Annotation) else item for item in _contents(name, content)]
 
 
 def _files(source: Path) -> Iterator[tuple[str, bytes | Exception]]:

@@ -1,33 +1,38 @@
-"""Naming the chords in audio or MIDI, and writing them in any format."""
+"""Naming the chords in audio or MIDI files, one or many."""
 
-from dataclasses import dataclass
-from fractions import Fraction
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from itertools import batched
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 
-from chordnet import checkpoint, writing
+from chordnet import checkpoint
 from chordnet.errors import ChordnetError, located
 from chordnet.files import printable
-from chordnet.formats import audio, lab, midi, table
-from chordnet.formats.text.writing import chart
-from chordnet.recognition.beats import RATE as BEAT_RATE
-from chordnet.recognition.beats import track_beats
+from chordnet.formats import midi
 from chordnet.recognition.from_notes import progression_of
 from chordnet.recognition.frontends.notes import NotePlanes
+from chordnet.recognition.hints import NO_HINTS, Hints
+from chordnet.recognition.protocol import Heard
 from chordnet.recognition.recogniser import Audio, Recogniser
-from chordnet.theory import timing
+from chordnet.recognition.song import SongCrf
+from chordnet.theory import charting, timing
 from chordnet.theory.annotation import Annotation
-from chordnet.theory.chord import NO_CHORD
+from chordnet.theory.key import Key
 from chordnet.theory.lead_sheet import LeadSheet
 from chordnet.theory.notes import Score
-from chordnet.theory.progression import Metre, Progression, into_bars
+from chordnet.theory.progression import Metre
 from chordnet.walking import bounded, existing
 
-_TICKS = 480  # To a beat.
 Model = str | Path | Recogniser
+Failure = ChordnetError | OSError
+_MOST_THREADS = 8  # Beyond that they only wait for Python's lock, and each holds a song.
+_FILES_ON_A_CARD = 16
 
 
 def recogniser(model: Model) -> Recogniser:
@@ -45,82 +50,152 @@ def suffixes_for(model: Recogniser) -> tuple[str, ...]:
 
 @dataclass
 class Transcript:
-    """One file's chords, with what other formats need of the file: its notes, or its features."""
+    """One file, with its features, any notes that they came from, and once they are named its chords."""
 
     source: Path
     model: Recogniser
-    annotation: Annotation
+    hints: Hints
+    heard: Heard
     score: Score | None = None
-    features: torch.Tensor | None = None
+    annotation: Annotation = field(default_factory=lambda: Annotation(()))
 
     @classmethod
     @torch.no_grad()
-    def of(cls, source: Path, model: Recogniser, vocabulary: str | None = None) -> "Transcript":
+    def unnamed(cls, source: Path, model: Recogniser, hints: Hints) -> "Transcript":
         if existing(source).is_dir():
             raise ChordnetError(f"{source} holds no audio or MIDI files")
         if source.suffix.lower() in NotePlanes.suffixes:
-            return cls._of_midi(source, model, vocabulary)
+            return cls._of_midi(source, model, hints)
         if model.front_end.takes != "audio" and source.suffix.lower() not in model.front_end.suffixes:
             raise ChordnetError(f"{source}: a model of kind {model.kind} takes only {model.front_end.takes}")
-        heard = model.hear(source)
-        return cls(source, model, model.annotate(heard, vocabulary, printable(source.stem)), features=heard.features)
+        return cls(source, model, hints, model.hear(source, tuning=hints.tuning))
 
     @classmethod
-    def _of_midi(cls, source: Path, model: Recogniser, vocabulary: str | None) -> "Transcript":
+    def _of_midi(cls, source: Path, model: Recogniser, hints: Hints) -> "Transcript":
         if not isinstance(model.front_end, NotePlanes):
             model = checkpoint.opened("notes")
         assert isinstance(model.front_end, NotePlanes)
         with located(source):
             score = midi.read(bounded(source.open("rb")))
-            heard = model.front_end.hear_score(score)
-        return cls(source, model, model.annotate(heard, vocabulary, printable(source.stem)), score)
+            return cls(source, model, hints, model.front_end.hear_score(score), score)
 
-    def chart(self, bpm: float | None = None, metre: str | Metre = "4/4") -> Progression:
-        """Put the chords in bars: a MIDI file's, or on beats that are tracked or that ``bpm`` gives."""
+    @property
+    def title(self) -> str:
+        return printable(self.source.stem)
+
+    def named(self, vocabulary: str | None) -> "Transcript":
+        self.model.checked_vocabulary(vocabulary)
+        with located(self.source):
+            annotation = self.model.annotate(self.heard, vocabulary, self.title, self.hints)
+        return replace(self, annotation=replace(annotation, grid=self.score.grid()) if self.score else annotation)
+
+    def with_beats(self) -> Annotation:
+        """A model that finds no beats borrows the default's. Failing those, a tempo that was given is laid down."""
+        grid = self.annotation.grid
+        if grid is None and self.model.front_end.takes == "audio" and not isinstance(self.model, SongCrf):
+            tracker = checkpoint.opened("crf")
+            with located(self.source), torch.no_grad():
+                grid = tracker.barred(*tracker.scored_each([tracker.hear(self.source)]), self.hints).grid
+        if grid is None and self.hints.bpm is not None:
+            grid = timing.steady_grid(self.annotation, self.hints.bpm, self.hints.metre or Metre(), self.hints.downbeat)
+        self.annotation = replace(self.annotation, grid=grid)
+        return self.annotation
+
+    def chart(self) -> LeadSheet:
+        """Put the chords in bars: a MIDI file's own, or those that were heard."""
         if self.score:
-            return progression_of(self.score, lambda: self.model)
-        if bpm is None:
-            beats = track_beats(audio.read(self.source, BEAT_RATE))
-        else:
-            beats = timing.steady_beats(self.annotation, bpm)
-        return timing.on_beats(self.annotation, beats, Metre.parse(metre))
+            sheet = LeadSheet.of(progression_of(self.score, lambda: self.model))
+            return replace(sheet, key=self.hints.key or sheet.key)
+        annotation = self.with_beats()
+        with located(self.source):
+            sheet = charting.chart(annotation)
+        assert annotation.metre is not None
+        return replace(sheet, tempo=self.hints.bpm * float(annotation.metre.pulse)) if self.hints.bpm else sheet
 
-    def _midi(self) -> bytes | str:
-        """Block chords at 120 beats a minute, which keeps them in time with the recording."""
 
-        def beats(seconds: float) -> Fraction:
-            return Fraction(round(2 * _TICKS * seconds), _TICKS)
+def _attempt[Item, Result](work: Callable[[Item], Result], item: Item | Failure) -> Result | Failure:
+    try:
+        return item if isinstance(item, ChordnetError | OSError) else work(item)
+    except (ChordnetError, OSError) as error:
+        return error.with_traceback(None)
 
-        changes = [(beats(segment.start), segment.chord or NO_CHORD) for segment in self.annotation]
-        whole_bars, seconds_left = divmod(self.annotation.end, 2)
-        last_bar = beats(seconds_left) or Fraction(1, _TICKS)
-        bars = into_bars(changes, [*[Fraction(4)] * int(whole_bars), last_bar])
-        sheet = LeadSheet.of(Progression(bars, self.annotation.key, title=self.annotation.title))
-        return writing.content([sheet], ".mid", writing.Options("block"))
 
-    def _html(self) -> str:
-        from chordnet.display import report
+def _in_threads[Item, Result](
+    work: Callable[[Item], Result], items: Iterable[Item | Failure]
+) -> Iterator[Result | Failure]:
+    """Yield the results in order, and start no more than the threads can soon take, so that memory stays flat."""
+    cores = torch.get_num_threads()
+    threads = min(cores, os.process_cpu_count() or 1, _MOST_THREADS)
+    pending: deque[Future] = deque()
+    pool = ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(cores // threads,))
+    try:
+        for item in items:
+            pending.append(pool.submit(_attempt, work, item))
+            if len(pending) > 2 * threads:
+                yield pending.popleft().result()
+        yield from (future.result() for future in pending)
+    finally:
+        pool.shutdown(cancel_futures=True)
+        torch.set_num_threads(cores)
 
-        if self.features is None:
-            raise ChordnetError(f"{self.source}: a report needs audio, not MIDI")
-        sound = audio.encode(audio.read(self.source, 32_000), 32_000, "mp3", "libmp3lame", 64_000)
-        return report.page(self.annotation, sound, self.features.cpu().numpy())
 
-    def written(self, name: str, bpm: float | None = None, metre: str | Metre = "4/4") -> bytes | str:
-        writers: dict[str, Any] = {
-            "json": lambda: lab.write_json(self.annotation),
-            "chart": lambda: chart(LeadSheet.of(self.chart(bpm, metre))),
-            "midi": self._midi,
-            "html": self._html,
-        }
-        labels = table.format_of(f"file.{name}")
-        return labels.write(self.annotation) if isinstance(labels, table.Labels) else writers[name]()
+def _named_together(
+    unnamed: Iterable[Transcript | Failure], model: SongCrf, vocabulary: str | None
+) -> Iterator[Transcript | Failure]:
+    """Give a card the frames of many recordings at once."""
+    for batch in batched(unnamed, _FILES_ON_A_CARD, strict=False):
+        sounds = [item for item in batch if isinstance(item, Transcript) and item.model is model]
+        scores = dict(zip(map(id, sounds), model.scored_each([sound.heard for sound in sounds])))
+
+        def named(item: Transcript, scores: dict = scores) -> Transcript:
+            if id(item) not in scores:
+                return item.named(vocabulary)
+            with located(item.source):
+                return replace(item, annotation=model.named(scores[id(item)], vocabulary, item.title, item.hints))
+
+        yield from (_attempt(named, item) for item in batch)
+
+
+def each[Result](
+    sources: Sequence[Path],
+    model: Recogniser,
+    finish: Callable[[Transcript], Result],
+    vocabulary: str | None = None,
+    hints: Hints = NO_HINTS,
+) -> Iterator[Result | Failure]:
+    """Yield, in order, what ``finish`` makes of each file's transcript, or why there is none. Uses all the cores."""
+
+    def unnamed(source: Path) -> Transcript:
+        return Transcript.unnamed(source, model, hints)
+
+    def whole(source: Path) -> Result:
+        return finish(unnamed(source).named(vocabulary))
+
+    if len(sources) == 1:
+        yield _attempt(whole, sources[0])
+    elif isinstance(model, SongCrf) and model.device.type != "cpu":
+        yield from _in_threads(finish, _named_together(_in_threads(unnamed, sources), model, vocabulary))
+    else:
+        yield from _in_threads(whole, sources)
 
 
 def recognize(
-    source: Audio, model: Model = "crf", *, sample_rate: int | None = None, vocabulary: str | None = None
+    source: Audio,
+    model: Model = "crf",
+    *,
+    sample_rate: int | None = None,
+    vocabulary: str | None = None,
+    key: Key | str | None = None,
+    tuning: float | None = None,
+    downbeat: float | None = None,
+    bpm: float | None = None,
+    metre: Metre | str | None = None,
 ) -> Annotation:
-    """Return the timed chords and the key of an audio or MIDI file, or of an array or a tensor of samples."""
+    """Return the timed chords, beats, key and tuning of an audio or MIDI file, or of an array or a tensor of samples.
+
+    The rest say what is known already. ``tuning`` is in hertz, and ``downbeat`` is the second at which bar 1 starts.
+    """
+    hints = Hints.parse(key, tuning, downbeat, bpm, metre)
     if isinstance(source, np.ndarray | torch.Tensor):
-        return recogniser(model).recognize(source, sample_rate, vocabulary)
-    return Transcript.of(Path(source).expanduser(), recogniser(model), vocabulary).annotation
+        return recogniser(model).recognize(source, sample_rate, vocabulary, hints)
+    return Transcript.unnamed(Path(source).expanduser(), recogniser(model), hints).named(vocabulary).annotation

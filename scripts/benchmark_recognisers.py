@@ -29,7 +29,7 @@ from chordnet.theory.notation import parse_chord
 
 
 def run(name: str, peers: Path, paths: list[Path]) -> list[dict]:
-    python = sys.executable if name == "chordnet" else peers / name / "bin" / "python"
+    python = sys.executable if name == "chordnet" else peers / name.removesuffix("-pair") / "bin" / "python"
     threads = dict.fromkeys(
         ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS"], "1"
     )
@@ -40,17 +40,18 @@ def run(name: str, peers: Path, paths: list[Path]) -> list[dict]:
     return [json.loads(line) for line in done.stdout.splitlines() if line.startswith('{"segments"')]
 
 
+def annotation_of(result: dict) -> Annotation:
+    rows = result["segments"]
+    return Annotation.tidied(
+        Segment(start, end, None if label == "X" else parse_chord(label)) for start, end, label in rows
+    )
+
+
 def accuracy(name: str, peers: Path, folder: Path) -> dict[str, float]:
     listed, kept = recordings.find(folder)[0], peers / "labels" / f"{name}-{folder.name}.json"
     if name == "chordnet" or not kept.exists():
         files.write(kept, json.dumps(run(name, peers, [recording.path for recording in listed])))
-    estimates = [
-        Annotation.tidied(
-            Segment(start, end, None if label == "X" else parse_chord(label))
-            for start, end, label in result["segments"]
-        )
-        for result in json.loads(kept.read_text())
-    ]
+    estimates = list(map(annotation_of, json.loads(kept.read_text())))
     scores = chords.summarise(
         {
             recording.name: (recording.annotation, estimate)
@@ -64,7 +65,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("peers", type=Path)
     parser.add_argument("sets", type=Path, nargs="+")
-    parser.add_argument("--systems", default=",".join(SYSTEMS))
+    parser.add_argument("--systems", default=",".join(name for name in SYSTEMS if not name.endswith("-pair")))
     parser.add_argument("--untimed", action="store_true")
     options = parser.parse_args()
     rows = []

@@ -1,10 +1,14 @@
 """The default recogniser's majmin score on labelled audio that is out of tune, quiet, compressed or out of phase.
 
 python scripts/check_robustness.py SET...
+
+It takes the first twenty recordings of each.
 """
 
 import argparse
 import tempfile
+import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +21,7 @@ from chordnet.formats import audio
 from chordnet.theory.annotation import Annotation
 
 RATE = 44_100
+CENTS = (-60, -55, -50, -45, -40, -20, 0, 20, 40, 45, 50, 55, 60)
 
 
 def from_file(content: bytes) -> Annotation:
@@ -35,9 +40,7 @@ def detuned(sound: np.ndarray, cents: float) -> Annotation:
 
 
 CHANGES = {
-    "as it is": lambda sound: detuned(sound, 0),
-    "40 cents sharp": lambda sound: detuned(sound, 40),
-    "40 cents flat": lambda sound: detuned(sound, -40),
+    **{f"{cents:+} cents": partial(detuned, cents=cents) for cents in CENTS},
     "40 dB quieter, in 16 bits": lambda sound: from_file(audio.wav(sound / 100, RATE)),
     "96 kbit/s MP3": lambda sound: from_file(audio.encode(sound, RATE, "mp3", "libmp3lame", 96_000)),
     "opposite phase": lambda sound: chordnet.recognize(np.stack([sound, -sound]), sample_rate=RATE),
@@ -47,9 +50,10 @@ CHANGES = {
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("sets", type=Path, nargs="+")
+    warnings.simplefilter("ignore")  # Each quarter tone would be remarked on.
     rows = [{"audio": name} for name in CHANGES]
     for folder in parser.parse_args().sets:
-        sounds = [(recording, audio.read(recording.path, RATE)) for recording in recordings.find(folder)[0]]
+        sounds = [(recording, audio.read(recording.path, RATE)) for recording in recordings.find(folder)[0][:20]]
         for row, change in zip(rows, CHANGES.values()):
             pairs = {recording.name: (recording.annotation, change(sound)) for recording, sound in sounds}
             row[folder.name] = 100 * chords.summarise(pairs)["majmin"]

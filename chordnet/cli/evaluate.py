@@ -65,7 +65,7 @@ def _chords(options: argparse.Namespace, model: Any) -> dict[str, Any]:
     from chordnet.corpora import recordings
     from chordnet.display import plots
     from chordnet.display.progress import progress
-    from chordnet.evaluation import chords
+    from chordnet.evaluation import chords, listening
 
     if not options.data:
         raise ChordnetError("give the labelled audio or the reference labels with --data")
@@ -86,7 +86,7 @@ def _chords(options: argparse.Namespace, model: Any) -> dict[str, Any]:
     if picture:
         names = [str(chord) for chord in chords.labels.chords("majmin")]
         plots.save(plots.confusion(chords.confusion(pairs), names), picture)
-    return chords.summarise(pairs) | {"skipped": len(skipped)}
+    return chords.summarise(pairs) | listening.summarise(pairs) | {"skipped": len(skipped)}
 
 
 def run(options: argparse.Namespace) -> None:

@@ -20,5 +20,5 @@ def run(options: argparse.Namespace) -> None:
 
     melody = api.read_melody(options.melody, options.tune)
     model = common.load(options) if options.model else None
-    asked = {"key": options.key, "seed": options.seed, "replace": options.replace}
+    asked = {"key": options.key, "seed": options.seed, "replace": options.replace, "device": options.device}
     common.emit(options, api.harmonize(melody, model, options.n, **asked), options.melody)

@@ -1,22 +1,26 @@
 """Name the chords in recordings or MIDI files."""
 
 import argparse
+import os
 from collections.abc import Collection
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from chordnet.cli import common, say
 from chordnet.errors import ChordnetError
 
-FORMATS = {
-    "lab": ".lab",
-    "jams": ".jams",
-    "csv": ".csv",
-    "json": ".json",
-    "midi": ".mid",
+TIMED = {"lab": ".lab", "jams": ".jams", "csv": ".csv", "json": ".json", "midi": ".mid", "html": ".html"}
+CHARTS = {
     "chart": ".txt",
-    "html": ".html",
+    "pdf": ".pdf",
+    "png": ".png",
+    "svg": ".svg",
+    "musicxml": ".musicxml",
+    "abc": ".abc",
+    "chordpro": ".cho",
+    "ireal": ".html",
 }
+_NOT_FOR_A_TERMINAL = ("midi", "html", "pdf", "png")
 
 
 def declare(parser: argparse.ArgumentParser) -> None:
@@ -24,13 +28,31 @@ def declare(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--model", default="crf", help="crf (default), stacked, chm, chroma, or a checkpoint")
     common.device_option(parser)
     parser.add_argument(
-        "-o", "--output", metavar="DIR", help="write DIR/<stem>.lab for each input, in place of printing"
+        "-o", "--output", metavar="PATH", help="a folder to write each input's file in, or one file, such as song.pdf"
     )
-    parser.add_argument("--format", choices=FORMATS, default="lab", help="default: lab")
+    parser.add_argument(
+        "--format",
+        choices=[*TIMED, *CHARTS],
+        help="timed chords, a page to play along from (html), or a chart (default: by the ending of -o, or lab)",
+    )
     parser.add_argument("--vocabulary", choices=["majmin", "sevenths", "full"], help="default: the model's largest")
-    parser.add_argument("--bpm", type=float, help="for --format chart: the tempo (default: track the beats)")
-    parser.add_argument("--metre", "--meter", default="4/4", help="for --format chart (default: 4/4)")
-    parser.add_argument("--overwrite", action="store_true", help="replace files that are in DIR already")
+    parser.add_argument("--overwrite", action="store_true", help="replace files that are in the folder already")
+    known = parser.add_argument_group("what you know of the recording, which is otherwise found by ear")
+    known.add_argument("--key", help="like Bb or F#m")
+    known.add_argument("--tuning", type=float, metavar="HZ", help="the pitch of A, like 442")
+    known.add_argument(
+        "--downbeat", "--first-downbeat", type=_seconds, metavar="TIME", help="where bar 1 starts, like 0:12.5"
+    )
+    known.add_argument("--bpm", type=float, help="beats a minute")
+    known.add_argument("--metre", "--meter", help="like 3/4 or 6/8")
+
+
+def _seconds(text: str) -> float:
+    minutes, _, seconds = text.rpartition(":")
+    try:
+        return 60 * int(minutes or 0) + float(seconds)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a time; write it like 12.5 or 1:02.5") from None
 
 
 def _inputs(names: list[str], suffixes: Collection[str]) -> dict[Path, Path]:
@@ -54,39 +76,65 @@ def _inputs(names: list[str], suffixes: Collection[str]) -> dict[Path, Path]:
     return stems
 
 
-def _transcribe(options: argparse.Namespace, model: Any, source: Path, inputs: dict[Path, Path], outputs: Any) -> Any:
-    """Write or print one file's chords, and return them."""
-    from chordnet import transcribing
+class _Destination(NamedTuple):
+    form: str  # One of TIMED, or else a chart.
+    ending: str
+    file: Path | None = None  # The one file that was asked for by name.
 
-    transcript = transcribing.Transcript.of(source, model, options.vocabulary)
-    if options.output:
-        target = Path(options.output) / f"{inputs[source]}{FORMATS[options.format]}"
-        outputs.write(target, transcript.written(options.format, options.bpm, options.metre), derived=True)
-    elif not options.json:
-        heading = f"# {source}\n" if len(inputs) > 1 else ""
-        print(f"{heading}{transcript.written(options.format, options.bpm, options.metre)!s}", end="")
-    return transcript.annotation
+
+def _destination(options: argparse.Namespace, inputs: int) -> _Destination:
+    from chordnet.formats import table
+
+    path = Path(options.output or "").expanduser()
+    ending = path.suffix.lower()
+    form = options.format
+    if ending not in table.WRITTEN or path.is_dir() or options.output.endswith(("/", os.sep)):
+        if form in _NOT_FOR_A_TERMINAL and not options.output:
+            raise ChordnetError(f"--format {form} needs a folder to write to; add -o DIR")
+        return _Destination(form or "lab", (TIMED | CHARTS)[form or "lab"])
+    if inputs > 1:
+        raise ChordnetError(f"{path} is one file, but there are {inputs} inputs; give -o a folder")
+    if form not in (None, "chart") and table.format_of(f"a{(TIMED | CHARTS)[form]}") is not table.format_of(path):
+        raise ChordnetError(f"--format {form} cannot be written to {path}")
+    return _Destination(form or next((name for name in TIMED if TIMED[name] == ending), "chart"), ending, path)
 
 
 def run(options: argparse.Namespace) -> int:
-    from chordnet import files, transcribing
+    from chordnet import files, transcribing, transcripts
     from chordnet.display.progress import progress
     from chordnet.formats import lab
+    from chordnet.recognition.hints import Hints
 
+    hints = Hints.parse(options.key, options.tuning, options.downbeat, options.bpm, options.metre)
     model = transcribing.recogniser(common.load(options))
     inputs = _inputs(options.files, transcribing.suffixes_for(model))
-    if options.format in ("midi", "html") and not options.output:
-        raise ChordnetError(f"--format {options.format} needs a folder to write to; add -o DIR")
+    form, ending, file = _destination(options, len(inputs))
     outputs = common.outputs(options, *inputs)
-    annotations = {}
-    for source in progress(list(inputs), "Recognising"):
+    reports = []
+
+    def finish(transcript: transcribing.Transcript) -> tuple[bytes | str, dict[str, Any]]:
+        is_wanted = options.output or not options.json
+        content = transcripts.content(transcript, form, ending) if is_wanted else ""
+        return content, lab.to_plain(transcript.with_beats()) if options.json else {}
+
+    results = transcribing.each(list(inputs), model, finish, options.vocabulary, hints)
+    for source, result in zip(progress(list(inputs), "Recognising"), results):
         try:
-            annotations[source] = _transcribe(options, model, source, inputs, outputs)
+            if isinstance(result, Exception):
+                raise result
+            content, plain = result
+            if options.output:
+                outputs.write(file or Path(options.output) / f"{inputs[source]}{ending}", content, derived=not file)
+            elif not options.json:
+                heading = f"# {source}\n" if len(inputs) > 1 else ""
+                print(heading + (content.decode() if isinstance(content, bytes) else content), end="")
+            reports.append({"file": files.printable(str(source)), **plain})
         except (ChordnetError, OSError) as error:
+            if isinstance(error, BrokenPipeError):
+                raise
             say(error)
     if options.json:
-        results = [{"file": files.printable(str(path)), **lab.to_plain(chords)} for path, chords in annotations.items()]
-        common.report(options, lambda: results, str)
-    if options.output and annotations:
-        say(f"wrote {len(annotations)} of {len(inputs)} files to {options.output}")
-    return int(len(annotations) < len(inputs))
+        common.report(options, lambda: reports, str)
+    if options.output and reports:
+        say(f"wrote {file}" if file else f"wrote {len(reports)} of {len(inputs)} files to {options.output}")
+    return int(len(reports) < len(inputs))

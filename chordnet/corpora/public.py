@@ -7,13 +7,20 @@ import numpy as np
 from chordnet import files
 from chordnet.corpora.folder import member
 from chordnet.corpora.sources import open_corpus
+from chordnet.errors import ChordnetError
 from chordnet.formats import audio, lab
-from chordnet.synthesis import tones
+from chordnet.synthesis import drumming, tones
 from chordnet.synthesis.repertoire import Repertoire
 from chordnet.theory.annotation import Annotation
 from chordnet.walking import walk
 
 PIANO_KEYS = "piano-keys"
+# Where Debian's packages put them.
+_SAMPLES = {
+    "hydrogen-drumkits": Path("/usr/share/hydrogen/data/drumkits"),
+    "sonic-pi-samples": Path("/usr/share/sonic-pi/samples"),
+    "guitarix-common": Path("/usr/share/gx_head/sounds/amps"),
+}
 
 
 def archive_contents(path: Path) -> dict[str, bytes]:
@@ -40,3 +47,21 @@ def repertoire(folder: str | None, rate: int) -> Repertoire:
     key_files = member(folder, PIANO_KEYS).glob("[01]*_*")
     piano_keys = {int(path.name[:3]): _from_attack(audio.read(path, rate)) for path in key_files}
     return Repertoire(charts, _songs(folder), piano_keys)
+
+
+def _sample_files(package: str) -> list[Path]:
+    if not _SAMPLES[package].is_dir():
+        raise ChordnetError(f"{_SAMPLES[package]} does not exist; install Debian's {package}")
+    return sorted(path for path in _SAMPLES[package].rglob("*") if path.suffix.lower() in audio.SUFFIXES)
+
+
+def drums(rate: int) -> dict[str, list[np.ndarray]]:
+    strokes: dict[str, list[np.ndarray]] = {}
+    for path in [*_sample_files("hydrogen-drumkits"), *_sample_files("sonic-pi-samples")]:
+        if (kind := drumming.kind_of(path.stem)) and not path.stem.startswith("loop"):
+            strokes.setdefault(kind, []).append(_from_attack(audio.read(path, rate))[: 2 * rate])
+    return strokes
+
+
+def cabinets(rate: int) -> list[np.ndarray]:
+    return [_from_attack(audio.read(path, rate)) for path in _sample_files("guitarix-common")]

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -33,7 +35,21 @@ class Recording(NamedTuple):
     @property
     def annotation(self) -> Annotation | None:
         """The labels are read each time, so that a large collection takes little memory."""
-        return read_annotation(self.labels) if self.labels else None
+        if not self.labels:
+            return None
+        annotation = read_annotation(self.labels)
+        if companion := self.companion:
+            with suppress(ChordnetError):  # A JSON file of that name may be about something else.
+                fuller = read_annotation(companion)
+                return replace(annotation, key=fuller.key, grid=fuller.grid)
+        return annotation
+
+    @property
+    def companion(self) -> Path | None:
+        """The JAMS or JSON file beside a file of chords alone, which may have the beats and the key."""
+        if not self.labels or self.labels.suffix.lower() not in (".lab", ".csv"):
+            return None
+        return next((path for path in map(self.labels.with_suffix, (".jams", ".json")) if path.is_file()), None)
 
 
 def _plain(name: str) -> str:

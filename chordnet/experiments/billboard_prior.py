@@ -4,7 +4,6 @@ A small CRF learns the chroma of the training artists. The prior's weight is cho
 and scored on the test artists, whose charts the pop model never saw.
 """
 
-import csv
 import io
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -14,7 +13,7 @@ import numpy as np
 import torch
 
 from chordnet import checkpoint, files
-from chordnet.corpora import billboard, public, recordings
+from chordnet.corpora import billboard, billboard_chroma, recordings
 from chordnet.corpora.folder import member
 from chordnet.evaluation import chords, infill
 from chordnet.theory.annotation import Annotation
@@ -22,9 +21,7 @@ from chordnet.training import fit
 from chordnet.training.run import Metrics, Run
 from chordnet.training.settings import Config
 
-_SEMITONE_OFF = {"0074", "0119", "0289", "0426", "0448", "0560", "0618", "0691", "1087"}
 _FRAME_SECONDS = 0.093
-_A_TO_C = 9
 
 
 @dataclass
@@ -34,28 +31,23 @@ class Settings(Config):
     songs: int | None = None  # Use only so many.
 
 
-def _pooled(stored: bytes) -> bytes:
+def _pooled(song: billboard_chroma.Song) -> bytes:
     """Return a song's bass and treble chroma as a file for the front end of precomputed features."""
-    arrays = np.load(io.BytesIO(stored))
-    hop = float(arrays["hop_seconds"])
+    chroma, hop = song.chroma()
     pooled = max(1, round(_FRAME_SECONDS / hop))
-    chroma = arrays["bothchroma"] * np.float32(arrays["scale"])
     frames = chroma[: len(chroma) // pooled * pooled].reshape(-1, pooled, 2, 12).mean(1)
     buffer = io.BytesIO()
-    np.savez(buffer, features=np.roll(frames, _A_TO_C, -1), edges=np.arange(len(frames) + 1) * pooled * hop)
+    np.savez(buffer, features=frames, edges=np.arange(len(frames) + 1) * pooled * hop)
     return buffer.getvalue()
 
 
 def write_chroma(stage: Run) -> Metrics:
-    data = stage.config.data.path
-    contents = public.archive_contents(member(data, "billboard/chroma.tar"))
-    index = csv.DictReader(files.decode(member(data, "billboard/chroma-tracks.csv").read_bytes()).splitlines())
-    usable = [song for song in index if song["id"] not in _SEMITONE_OFF and f"{song['id']}.npz" in contents]
+    songs = billboard_chroma.songs(stage.config.data.path)
     stage.begin()
-    for song in usable[: stage.config.songs]:
-        stem = stage.path / billboard.split_of(song["artist"]) / song["id"]
-        files.write(stem.with_suffix(".npz"), _pooled(contents[f"{song['id']}.npz"]))
-        files.write(stem.with_suffix(".lab"), contents[f"{song['id']}.lab"])
+    for song in songs[: stage.config.songs]:
+        stem = stage.path / song.split / song.name
+        files.write(stem.with_suffix(".npz"), _pooled(song))
+        files.write(stem.with_suffix(".lab"), song.labels)
     return {}
 
 

@@ -83,17 +83,20 @@ def _samples(stream: IO[bytes], rate: int, faults: Faults) -> Iterator[np.ndarra
             yield from _resampled(_blocks(run), old, rate)
 
 
-def read(path: Path, rate: int) -> np.ndarray:
-    """Return a file's sound as one channel at this rate, at the times at which a player would play it."""
-    faults = Faults()
+def _streamed(path: Path, rate: int, faults: Faults) -> Iterator[np.ndarray]:
     try:
         with path.open("rb") as stream:
-            samples = _joined(
-                (block for piece in pieces(stream, faults) for block in _samples(piece, rate, faults)), rate
-            )
+            for piece in pieces(stream, faults):
+                yield from _samples(piece, rate, faults)
     except (av.FFmpegError, OSError) as error:
         unopened = isinstance(error, FileNotFoundError | PermissionError | IsADirectoryError)
         raise ChordnetError(str(error.strerror) if unopened else "not audio that can be read") from error
+
+
+def read(path: Path, rate: int) -> np.ndarray:
+    """Return a file's sound as one channel at this rate, at the times at which a player would play it."""
+    faults = Faults()
+    samples = _joined(_streamed(path, rate, faults), rate)
     seconds = len(samples) / rate
     if inner := [time for time in faults.damaged_at if 0.1 < time < seconds - 0.1]:
         remark(f"{path} is damaged, first at {inner[0]:.1f} s; what is lost was taken as silence")
@@ -141,15 +144,29 @@ def wav(samples: np.ndarray, rate: int) -> bytes:
     return buffer.getvalue()
 
 
-def encode(samples: np.ndarray, rate: int, container: str = "flac", codec: str = "flac", bit_rate: int = 0) -> bytes:
-    """Return one channel as a compressed file."""
+def _encoded(blocks: Iterable[np.ndarray], rate: int, container: str, codec: str, bit_rate: int) -> bytes:
     buffer = io.BytesIO()
     with av.open(buffer, "w", container) as file:
         stream = file.add_stream(codec, rate, layout="mono")
         assert isinstance(stream, av.AudioStream)
         stream.cctx.bit_rate = bit_rate
-        frame = av.AudioFrame.from_ndarray(_pcm(samples if len(samples) else np.zeros(1))[None], "s16", "mono")
-        frame.sample_rate = rate
-        frame.pts = 0
-        file.mux([*stream.encode(frame), *stream.encode(None)])
+        written = 0
+        for block in blocks:
+            frame = av.AudioFrame.from_ndarray(_pcm(block)[None], "s16", "mono")
+            frame.sample_rate = rate
+            frame.pts = written
+            written += len(block)
+            file.mux(stream.encode(frame))
+        file.mux(stream.encode(None))
     return buffer.getvalue()
+
+
+def encode(samples: np.ndarray, rate: int, container: str = "flac", codec: str = "flac", bit_rate: int = 0) -> bytes:
+    """Return one channel as a compressed file."""
+    return _encoded([samples if len(samples) else np.zeros(1)], rate, container, codec, bit_rate)
+
+
+def as_mp3(path: Path, rate: int, bit_rate: int) -> bytes:
+    """Return what ``read`` would as an MP3, without ever holding all the samples."""
+    blocks = chain(_streamed(path, rate, Faults()), [np.zeros(1)])
+    return _encoded(filter(len, blocks), rate, "mp3", "libmp3lame", bit_rate)

@@ -9,10 +9,12 @@ from typing import Any
 
 from chordnet.errors import ChordnetError, located, remark
 from chordnet.theory.annotation import Annotation, Segment
+from chordnet.theory.beat_grid import BeatGrid
 from chordnet.theory.chord import Chord
 from chordnet.theory.dialects import Dialect
 from chordnet.theory.key import Key
 from chordnet.theory.notation import parse_chord
+from chordnet.theory.progression import Metre
 
 _NUMBER = r"""["']?([-+]?(?:\d+[{0}]?\d*|[{0}]\d+)(?:[eE][-+]?\d+)?)["']?"""
 _LABEL = r"""["']?((?:\([^()]*\)|[^\t,;"'(])+)["']?((?:[\s,;].*)?)"""
@@ -131,7 +133,27 @@ def to_plain(annotation: Annotation) -> dict[str, Any]:
         }
         for segment in annotation
     ]
-    return {"title": annotation.title, "key": annotation.key and str(annotation.key), "segments": segments}
+    return {
+        "title": annotation.title,
+        "key": annotation.key and str(annotation.key),
+        "tuning": annotation.tuning,
+        "metre": annotation.metre and str(annotation.metre),
+        "tempo": annotation.tempo,
+        "segments": segments,
+        "beats": [round(time, 6) for time in annotation.beats],
+        "downbeats": [round(time, 6) for time in annotation.downbeats],
+    }
+
+
+def _grid(plain: dict[str, Any]) -> BeatGrid | None:
+    if not plain.get("beats"):
+        return None
+    metre = Metre.parse(str(plain["metre"])) if plain.get("metre") else None
+    try:
+        beats, downbeats = ([float(time) for time in plain.get(name) or ()] for name in ("beats", "downbeats"))
+    except (TypeError, ValueError, OverflowError) as error:
+        raise ChordnetError("'beats' and 'downbeats' must be lists of seconds") from error
+    return BeatGrid.tidied(beats, downbeats, metre)
 
 
 def from_plain(plain: dict[str, Any]) -> Annotation:
@@ -150,7 +172,9 @@ def from_plain(plain: dict[str, Any]) -> Annotation:
         raise
     except (KeyError, TypeError, ValueError) as error:
         raise ChordnetError("each of the 'segments' needs a 'start', an 'end' and a 'chord'") from error
-    return Annotation.tidied(segments, key, str(plain.get("title") or ""))
+    annotation = Annotation.tidied(segments, key, str(plain.get("title") or ""))
+    tuning = plain.get("tuning")
+    return replace(annotation, grid=_grid(plain), tuning=tuning if isinstance(tuning, int | float) else None)
 
 
 def write_json(annotation: Annotation) -> str:

@@ -1,4 +1,4 @@
-"""The two recognisers that decode with the CRF: the default one for audio, and the one for MIDI."""
+"""The recognisers that decode with the CRF alone: one for the frames of audio, and one for the beats of MIDI."""
 
 from collections.abc import Sequence
 from typing import Any, Self
@@ -12,10 +12,26 @@ from chordnet.recognition.networks.pitch_classes import PitchClassNetwork
 from chordnet.recognition.recogniser import Recogniser
 
 
-class ChmCrf(Recogniser):
-    """Constant-Q bands, two layers of parts, an octave fold, and the CRF."""
+class HasParts(Recogniser):
+    """A recogniser whose network starts from two layers of the CHM's parts."""
 
     network: PartsNetwork
+
+    @classmethod
+    def from_config(cls, layers: Sequence[int] = (4, 4), keys: str | None = None, **config: Any) -> Self:
+        return cls(parts_from_keys(layers, keys), **config)  # type: ignore[arg-type]
+
+    @property
+    def first(self) -> RefinedLayer:
+        return self.network.first
+
+    @property
+    def second(self) -> RefinedLayer:
+        return self.network.second
+
+
+class ChmCrf(HasParts):
+    """Constant-Q bands, two layers of parts, an octave fold, and the CRF. Its chords may change at any frame."""
 
     def __init__(
         self,
@@ -26,18 +42,6 @@ class ChmCrf(Recogniser):
         switch: float = -7.0,
     ) -> None:
         super().__init__(Bands(), PartsNetwork(parts, size, width, distances), CrfDecoder(switch, loose_edges=True))
-
-    @classmethod
-    def from_config(cls, layers: Sequence[int] = (4, 4), keys: str | None = None, **config: Any) -> Self:
-        return cls(parts_from_keys(layers, keys), **config)
-
-    @property
-    def first(self) -> RefinedLayer:
-        return self.network.first
-
-    @property
-    def second(self) -> RefinedLayer:
-        return self.network.second
 
 
 class NoteCrf(Recogniser):

@@ -1,7 +1,8 @@
 """Small things that front ends, networks and decoders all do with frames."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import batched
 
 import torch
 from jaxtyping import Bool, Float, Int
@@ -30,6 +31,28 @@ def in_chunks(function: Callable[[Tensor], Tensor], signal: Tensor, step: int, f
         whole[:, first:stop] = part[:, first - begin : stop - begin]
     assert whole is not None
     return whole
+
+
+def in_batches(
+    function: Callable[[Tensor], Tensor], signals: Sequence[Tensor], frames: int, margin: int, rows: int
+) -> list[Tensor]:
+    """Do as ``in_chunks`` does to several [time, ...], with so many ``rows`` to a call, whichever signals they are of.
+
+    Every row is as long, and lies inside its signal, so no padding changes the result. A short signal goes alone.
+    """
+    size = frames + 2 * margin
+    parts: list[list[Tensor]] = [[function(signal[None])[0]] if len(signal) <= size else [] for signal in signals]
+    chunks = [
+        (number, first, min(max(0, first - margin), len(signal) - size))
+        for number, signal in enumerate(signals)
+        if len(signal) > size
+        for first in range(0, len(signal), frames)
+    ]
+    for batch in batched(chunks, rows, strict=False):
+        results = function(torch.stack([signals[number][begin : begin + size] for number, _, begin in batch]))
+        for (number, first, begin), result in zip(batch, results):
+            parts[number].append(result[first - begin : first - begin + frames])
+    return [torch.cat(own) for own in parts]
 
 
 def allowing(labels: Int[Tensor, "batch time"], states: int) -> Float[Tensor, "batch time state"]:

@@ -23,6 +23,7 @@ class Heard(NamedTuple):
     features: Float[Tensor, "time *frame"]
     edges: np.ndarray
     signature: Key | None = None  # The key that the file itself names.
+    detuning: float | None = None  # The semitones above A = 440 Hz to which the features are tuned.
 
 
 class Batch(NamedTuple):
@@ -32,6 +33,7 @@ class Batch(NamedTuple):
     labels: Int[Tensor, "batch time"]
     lengths: Int[Tensor, "batch"]
     holds_samples: bool = False  # For a front end that learns, each frame's "features" are its hop of samples.
+    beats: Int[Tensor, "batch time tick"] | None = None  # As ``marks`` gives them, if any row has its beats labelled.
 
 
 class Decoded(NamedTuple):

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,7 +15,10 @@ from chordnet import registry
 from chordnet.components import Component, Model
 from chordnet.errors import ChordnetError, located
 from chordnet.inference.precision import working_type
+from chordnet.recognition import quarter_tones
 from chordnet.recognition.frames import in_chunks
+from chordnet.recognition.frontends.bands import Bands
+from chordnet.recognition.hints import NO_HINTS, Hints
 from chordnet.recognition.protocol import AudioFrontEnd, Batch, Decoded, Decoder, FrontEnd, Heard, Network, at_least_one
 from chordnet.recognition.segments import to_annotation
 from chordnet.theory import labels
@@ -109,7 +113,13 @@ class Recogniser(Model):
         features = self.ear(samples.reshape(-1, samples.shape[-1]).to(self.device))
         return features.reshape(*samples.shape[:-1], *features.shape[1:])
 
-    def hear(self, source: Audio, sample_rate: int | None = None) -> Heard:
+    def hear(self, source: Audio, sample_rate: int | None = None, tuning: float | None = None) -> Heard:
+        """``tuning`` is the pitch of A in hertz, for a front end that would otherwise measure it."""
+        if tuning is not None:
+            if not isinstance(self.front_end, Bands):
+                raise ChordnetError(f"a model of kind {self.kind} cannot be given a tuning")
+            samples = self.listen(source, sample_rate).to(self.device)
+            return self.front_end.hear_samples(samples, quarter_tones.semitones(tuning))
         if not isinstance(source, str | Path):
             samples = self.listen(source, sample_rate)
             return self.ear.hear_samples(samples.to(self.device, self.front_end.dtype))
@@ -147,14 +157,24 @@ class Recogniser(Model):
         scores = self._scores(features)
         return [self.decoder.decode(scores, silent, self.network.vocabulary, name) for name in vocabularies]
 
-    def annotate(self, heard: Heard, vocabulary: str | None = None, title: str = "") -> Annotation:
+    def checked_vocabulary(self, vocabulary: str | None) -> str:
         vocabulary = vocabulary or self.vocabularies[-1]
         if vocabulary not in self.vocabularies:
             raise ChordnetError(f"this model's vocabulary is {' or '.join(self.vocabularies)}, not {vocabulary}")
-        return to_annotation(self.decode(heard.features, vocabulary), heard.edges, vocabulary, title, heard.signature)
+        return vocabulary
+
+    def annotate(
+        self, heard: Heard, vocabulary: str | None = None, title: str = "", hints: Hints = NO_HINTS
+    ) -> Annotation:
+        vocabulary = self.checked_vocabulary(vocabulary)
+        decoded = self.decode(heard.features, vocabulary)
+        annotation = to_annotation(decoded, heard.edges, vocabulary, title, heard.signature, hints.key)
+        return replace(annotation, tuning=None if heard.detuning is None else quarter_tones.hertz(heard.detuning))
 
     @torch.no_grad()
-    def recognize(self, source: Audio, sample_rate: int | None = None, vocabulary: str | None = None) -> Annotation:
+    def recognize(
+        self, source: Audio, sample_rate: int | None = None, vocabulary: str | None = None, hints: Hints = NO_HINTS
+    ) -> Annotation:
         """Return the chords in a file, or in samples at ``sample_rate``."""
         title = Path(source).stem if isinstance(source, str | Path) else ""
-        return self.annotate(self.hear(source, sample_rate), vocabulary, title)
+        return self.annotate(self.hear(source, sample_rate, hints.tuning), vocabulary, title, hints)

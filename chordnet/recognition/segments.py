@@ -25,13 +25,15 @@ def to_annotation(
     vocabulary: str,
     title: str = "",
     signature: Key | None = None,
+    key: Key | None = None,
 ) -> Annotation:
-    """Frame i runs from ``edges[i]`` to ``edges[i + 1]``."""
+    """Frame i runs from ``edges[i]`` to ``edges[i + 1]``. A ``key`` is certain, and a ``signature`` is a hint."""
     indices, frames = (part.numpy() for part in decoded.chords.cpu().unique_consecutive(return_counts=True))
     stops = frames.cumsum()
     starts = stops - frames
-    total_confidence = np.add.reduceat(decoded.confidence.cpu().double().numpy(force=True), starts)
-    confidences = (total_confidence / frames).clip(0, 1).tolist()
+    seconds = np.diff(np.asarray(edges, float)).clip(1e-9)
+    total_confidence = np.add.reduceat(seconds * decoded.confidence.cpu().double().numpy(force=True), starts)
+    confidences = (total_confidence / np.add.reduceat(seconds, starts)).clip(0, 1).tolist()
     chords = labels.chords(vocabulary)
     segments = [
         Segment(float(edges[start]), float(edges[stop]), chords[index], confidence)
@@ -39,7 +41,7 @@ def to_annotation(
     ]
     held = [(segment.chord, segment.end - segment.start) for segment in segments if segment.chord]
     if not held:
-        return Annotation(tuple(segments), signature, title)
-    key = reconciled(signature, decoded.key or infer_key(held))
+        return Annotation(tuple(segments), key or signature, title)
+    key = key or reconciled(signature, decoded.key or infer_key(held))
     spelt = (segment._replace(chord=key.spell(segment.chord)) if segment.chord else segment for segment in segments)
     return Annotation(tuple(spelt), key, title)

@@ -34,6 +34,31 @@ def chorus(sound: np.ndarray, rate: int, rng: np.random.Generator) -> np.ndarray
     return sound + np.interp(time - delay * rate, time, sound).astype(np.float32)
 
 
+def amplified(sound: np.ndarray, cabinet: np.ndarray, rate: int, rng: np.random.Generator) -> np.ndarray:
+    """Play through a valve amplifier, from crunch to metal, and a speaker with this impulse response."""
+    functional = _functional()
+    signal = torch.from_numpy(sound)
+    tight = functional.highpass_biquad(0.1 * signal / signal.abs().max().clamp_min(1e-9), rate, rng.uniform(60, 400))
+    bias = rng.uniform(0, 0.3)  # A valve clips one side first, which adds the even harmonics.
+    clipped = torch.tanh(10 ** rng.uniform(1.6, 3.3) * tight + bias) - np.tanh(bias)
+    return _convolved(clipped, torch.from_numpy(cabinet)).numpy()
+
+
+def compressed(sound: np.ndarray, rate: int, rng: np.random.Generator) -> np.ndarray:
+    """Even out the level, as mastering does, which softens the attacks and raises the tails."""
+    from scipy.ndimage import uniform_filter1d
+
+    power = uniform_filter1d(np.square(sound), int(rng.uniform(0.02, 0.2) * rate)).clip(0)
+    return (sound / (power + 0.02 * power.mean() + 1e-12) ** rng.uniform(0.1, 0.35)).astype(np.float32)
+
+
+def _convolved(signal: torch.Tensor, response: torch.Tensor) -> torch.Tensor:
+    """An FFT of an awkward length is many times slower, so the signal is padded to make it a power of two."""
+    size = 1 << (len(signal) + len(response)).bit_length()
+    padded = torch.nn.functional.pad(signal, (0, size + 1 - len(signal) - len(response)))
+    return _functional().fftconvolve(padded, response)[: len(signal)]
+
+
 def augment(sound: np.ndarray, rate: int, rng: np.random.Generator) -> tuple[np.ndarray, float]:
     """Return the sound as some recording might have it, and the factor by which it now lasts longer."""
     functional = _functional()
@@ -50,7 +75,7 @@ def augment(sound: np.ndarray, rate: int, rng: np.random.Generator) -> tuple[np.
         room = rng.standard_normal(int(seconds * rate)) * np.exp(-7 * np.arange(int(seconds * rate)) / (seconds * rate))
         room *= 10 ** rng.uniform(-0.8, 0.2) / np.linalg.norm(room)
         room[0] = 1
-        signal = functional.fftconvolve(signal, torch.from_numpy(room).float())[: len(signal)]
+        signal = _convolved(signal, torch.from_numpy(room).float())
     # The filters clip at full scale, hence the headroom.
     for _ in range(rng.integers(3)):
         signal = functional.equalizer_biquad(

@@ -105,56 +105,56 @@ def guitar_shapes(chord: Chord) -> list[tuple[int, ...]]:
     return sorted(shapes) or [tuple(note + 12 * (note < 40) for note in notes) for notes in voicings(chord, 5)]
 
 
-def _grip(rng: Generator) -> Callable[[Chord], Sequence[int]]:
+def grip(rng: Generator) -> Callable[[Chord], Sequence[int]]:
     size = rng.choice([4, 4, 5, 6])
     position = rng.uniform(50, 62)
 
     @cache
-    def grip(chord: Chord) -> Sequence[int]:
+    def voice(chord: Chord) -> Sequence[int]:
         shapes = guitar_shapes(chord)
         costs = [4 * abs(len(shape) - size) + abs(sum(shape) / len(shape) - position) for shape in shapes]
         return shapes[int(np.argmin(costs + rng.uniform(0, 3, len(shapes))))]
 
-    return grip
+    return voice
 
 
-def _hands(rng: Generator) -> Callable[[Chord], Sequence[int]]:
+def hands(rng: Generator) -> Callable[[Chord], Sequence[int]]:
     low = int(rng.integers(29, 50))
     high = int(rng.integers(50, 67))
     left = [[0], [0, 12], [0, 7], [0, 7, 12]][rng.integers(4)]
     rootless = rng.random() < 0.4
 
-    def hands(chord: Chord) -> Sequence[int]:
+    def voice(chord: Chord) -> Sequence[int]:
         bass = respell(pitch_class(chord.bass_pitch), low)
         bottom = high + int(rng.integers(-2, 3))
         right = voicings(chord, 5)[0][1:] if rootless and len(chord.degrees) > 3 else chord.pitch_classes
         below = [bass + step for step in left if (bass + step) % 12 in chord.pitch_classes]
         return sorted({*below, *(respell(note, max(bottom, bass + 1)) for note in right)})
 
-    return hands
+    return voice
 
 
-def _rhythm(rng: Generator, step: float, density: float) -> list[float]:
-    return [
-        0.0,
-        *(at for at in np.arange(step, 4, step).tolist() if rng.random() < density * (1.4 if at % 1 == 0 else 0.8)),
-    ]
+def rhythm(rng: Generator, step: float, density: float, bar: int = 4) -> list[float]:
+    """Return a bar's onsets: the downbeat, and some of the other multiples of ``step``."""
+    later = np.arange(step, bar, step).tolist()
+    return [0.0, *(at for at in later if rng.random() < density * (1.4 if at % 1 == 0 else 0.8))]
 
 
-def accompany(spans: Sequence[Span], rng: Generator, guitar: bool) -> list[Played]:
+def accompany(spans: Sequence[Span], rng: Generator, guitar: bool, bar: int = 4) -> list[Played]:
     """Strum, comp, pick or arpeggiate the chords, in a pattern that changes now and then."""
-    voice = _grip(rng) if guitar else _hands(rng)
+    voice = grip(rng) if guitar else hands(rng)
     notes: list[Played] = []
     pattern: list[float] = []
     for span in (span for span in spans if span.chord):
         if not pattern or rng.random() < 0.08:
             style = str(rng.choice(["strum", "comp", "stride", "arpeggio", "held"], p=[0.3, 0.2, 0.2, 0.22, 0.08]))
             density = {"arpeggio": 1.2, "held": 0.05, "comp": 0.3}.get(style, rng.uniform(0.4, 0.9))
-            pattern = _rhythm(rng, float(rng.choice([0.5, 0.5, 0.5, 1, 0.25, 1 / 3])), density)
+            pattern = rhythm(rng, float(rng.choice([0.5, 0.5, 0.5, 1, 0.25, 1 / 3])), density, bar)
             gate = rng.choice([0.35, 0.7, 1, 1, 1])
             spread = rng.uniform(0.005, 0.04) * (guitar or rng.random() < 0.2)
         chord = voice(span.chord)
-        onsets = [at for bar in range(int(span.start // 4), int(span.end // 4) + 1) for at in np.add(pattern, 4 * bar)]
+        bars = range(int(span.start // bar), int(span.end // bar) + 1)
+        onsets = [at for count in bars for at in np.add(pattern, bar * count)]
         early = 0.5 * (style == "comp" and rng.random() < 0.25)
         onsets = [span.start - early, *(at for at in onsets if span.start + 0.1 < at < span.end - 0.1)]
         for number, (at, following) in enumerate(zip(onsets, [*onsets[1:], span.end])):
@@ -236,12 +236,12 @@ def melody(spans: Sequence[Span], scale: Sequence[int], rng: Generator, consonan
 def drums(beats: float, rng: Generator) -> list[Played]:
     """Return a repeating bar, with fills, as General MIDI percussion."""
     colour = int(rng.choice([42, 42, 44, 46, 51, 53, 54, 56, 69, 70]))
-    bar = [(at, 36) for at in _rhythm(rng, 0.5, 0.3)] + [(at, int(rng.choice([37, 38, 38, 39, 40]))) for at in (1, 3)]
-    bar += [(at, colour) for at in _rhythm(rng, float(rng.choice([0.25, 0.5])), 1.2)]
-    bar += [(at, int(rng.integers(60, 65))) for at in _rhythm(rng, 0.25, 0.3) if rng.random() < 0.3]
+    bar = [(at, 36) for at in rhythm(rng, 0.5, 0.3)] + [(at, int(rng.choice([37, 38, 38, 39, 40]))) for at in (1, 3)]
+    bar += [(at, colour) for at in rhythm(rng, float(rng.choice([0.25, 0.5])), 1.2)]
+    bar += [(at, int(rng.integers(60, 65))) for at in rhythm(rng, 0.25, 0.3) if rng.random() < 0.3]
     hits = []
     for start in range(0, int(beats), 4):
-        fill = [(at, int(rng.choice([38, 41, 43, 45, 47, 48, 49, 50]))) for at in _rhythm(rng, 0.25, 0.6)]
+        fill = [(at, int(rng.choice([38, 41, 43, 45, 47, 48, 49, 50]))) for at in rhythm(rng, 0.25, 0.6)]
         hits += [(start + at, key) for at, key in bar + fill * (rng.random() < 0.2)]
     return [Played(at, at + 0.2, key, int(rng.integers(60, 120))) for at, key in hits]
 

@@ -61,20 +61,20 @@ class Groove(NamedTuple):
 
 
 @cache
-def grooves() -> list[Groove]:
-    """Return MMA's grooves in 4/4, less the intros, fills and endings, which bring harmony of their own."""
-    in_four = []
+def grooves(bar: int = 4) -> list[Groove]:
+    """Return MMA's grooves in 4/4 or 3/4, less the intros, fills and endings, which bring harmony of their own."""
+    in_metre = []
     for path in sorted(_GROOVES.glob("*/*.mma")):
         text = path.read_text("latin1")
-        if set(re.findall(r"(?im)^\s*Time\s+(\S+)", text)) in ({"4"}, {"4/4"}):
+        if set(re.findall(r"(?im)^\s*Time\s+(\S+)", text)) in ({f"{bar}"}, {f"{bar}/4"}):
             library = path.relative_to(_GROOVES).with_suffix("").as_posix()
             names = re.findall(r"(?im)^\s*DefGroove\s+(\S+)", text)
-            in_four += [
+            in_metre += [
                 Groove(library, n) for n in names if not re.search("(?i)intro|end|fill|metronome|break", n + library)
             ]
-    if not in_four:
+    if not in_metre:
         raise ChordnetError("mma is not installed; Debian's package has the same name")
-    return in_four
+    return in_metre
 
 
 def _mma_name(chord: Chord) -> str:
@@ -85,10 +85,10 @@ def _mma_name(chord: Chord) -> str:
     return pitch_name(respell(chord.root, -5)) + _MMA_NAMES.get(quality, quality) + bass
 
 
-def arrange(spans: Sequence[Span], groove: Groove, tempo: float, seed: int) -> pretty_midi.PrettyMIDI:
-    """Have a band play chords that change on the beats of 4/4 bars."""
+def arrange(spans: Sequence[Span], groove: Groove, tempo: float, seed: int, bar: int = 4) -> pretty_midi.PrettyMIDI:
+    """Have a band play chords that change on the beats, with so many to a bar."""
     beats = [_mma_name(span.chord) for span in spans for _ in range(round(span.end - span.start))]
-    bars = [" ".join(beats[at : at + 4]) for at in range(0, len(beats), 4)]
+    bars = [" ".join(beats[at : at + bar]) for at in range(0, len(beats), bar)]
     lines = [f"RndSeed {seed}", f"Use {groove.library}", f"Groove {groove.name}", f"Tempo {tempo}", *bars]
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "in.mma").write_text("\n".join(lines) + "\n")

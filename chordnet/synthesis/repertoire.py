@@ -1,7 +1,7 @@
 """What the studio plays from: charts, songs and the sound of a real piano."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import groupby
 
 import numpy as np
@@ -46,6 +46,8 @@ class Repertoire:
     charts: dict[str, Corpus]  # By style: irb, billboard and chorales.
     songs: dict[int, tuple[bytes, Annotation]]  # POP909's MIDI files and labels, by number.
     piano_keys: dict[int, np.ndarray]  # By MIDI note.
+    drums: dict[str, list[np.ndarray]] = field(default_factory=dict)  # Single strokes, by the kind of drum.
+    cabinets: list[np.ndarray] = field(default_factory=list)  # The impulse responses of guitar speakers.
 
     def songs_of(self, split: str) -> list[int]:
         return [number for number in POP909_SPLITS[split] if number in self.songs]

@@ -6,6 +6,7 @@ The test split has grooves and a SoundFont of its own.
 import io
 import zlib
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ import pretty_midi
 
 from chordnet.errors import ChordnetError
 from chordnet.synthesis import clips, effects, players, programs, tones
+from chordnet.synthesis.clock import Clock
 from chordnet.synthesis.players import Span
 from chordnet.synthesis.repertoire import Repertoire, Shares, any_of, by_share, nameable
 from chordnet.synthesis.tones import Played
@@ -46,8 +48,13 @@ _BAND_STYLES = {"billboard": 0.66, "irb": 0.26, "random": 0.08}
 Clip = tuple[np.ndarray, Annotation]
 
 
-def _mixed(sound: np.ndarray, added: np.ndarray, decibels: float) -> np.ndarray:
+def mixed(sound: np.ndarray, added: np.ndarray, decibels: float) -> np.ndarray:
     return clips.at_level(sound, 0) + clips.at_level(added, decibels)
+
+
+def is_held_out(groove: programs.Groove) -> bool:
+    """Whole libraries of grooves are held out, as the grooves in one are variations of each other."""
+    return zlib.crc32(groove.library.encode()) % 6 == 0
 
 
 class Studio:
@@ -93,19 +100,18 @@ class Studio:
         if self.loosely(0.35):
             countermelody = clips.timed(players.melody(spans, scale, self.rng), beat, delay)
             sound = self.played([(countermelody, self.choice(LEADS + GUITARS))])
-            backing = _mixed(backing, sound, self.rng.uniform(-10, 0))
+            backing = mixed(backing, sound, self.rng.uniform(-10, 0))
         consonance = 0.45 if self.loosely(0.6) else 0.8
         line = clips.timed(players.melody(spans, scale, self.rng, consonance), beat, delay)
         if self.rng.random() < 0.75 and not self.is_test:
             voice = tones.sing(line, self.seconds, RATE, self.rng)
         else:
             voice = self.played([(line, self.choice(LEADS))])
-        return _mixed(backing, voice, self.rng.uniform(-7, 3 if self.is_test else 8))
+        return mixed(backing, voice, self.rng.uniform(-7, 3 if self.is_test else 8))
 
     def _arranged(self, spans: list[Span], tempo: int) -> pretty_midi.PrettyMIDI | None:
         """Try grooves until one plays the whole chart with a full band."""
-        # Whole libraries of grooves are held out, as the grooves in one are variations of each other.
-        grooves = [g for g in programs.grooves() if (zlib.crc32(g.library.encode()) % 6 == 0) == self.is_test]
+        grooves = [groove for groove in programs.grooves() if is_held_out(groove) == self.is_test]
         performed = self.performed(spans, [0, 0, 0.1, 0.25], 0.6)
         for _ in range(20):
             try:
@@ -140,7 +146,9 @@ class Studio:
         sound = programs.fluidsynth(midi, self.font, self.seconds, RATE)
         if self.rng.random() < (1 if self.is_test else 0.85):
             sound = self.with_lead(sound, spans, key, 60 / tempo, 0)
-        return sound, clips.labels(spans, 60 / tempo, self.seconds)
+        clock = Clock(np.arange(spans[-1].end + 1) * 60 / tempo)
+        grid = clock.labels(spans, key, self.seconds).grid
+        return sound, replace(clips.labels(spans, 60 / tempo, self.seconds), key=key, grid=grid)
 
     def instrument(self, notes: list[Played], guitar: bool) -> np.ndarray:
         chance = self.rng.random()
@@ -186,7 +194,7 @@ class Studio:
         sound = self.instrument(clips.timed(notes, beat, delay), guitar)
         if rhythm_section:
             others = self._rhythm_section(spans, scale, beat, delay, not guitar)
-            sound = _mixed(sound, others, self.rng.uniform(-2, 9))
+            sound = mixed(sound, others, self.rng.uniform(-2, 9))
         if self.rng.random() < chance_of_singer:
             sound = self.with_lead(sound, spans, key, beat, delay)
         return sound, clips.labels(spans, beat, self.seconds, delay)

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 from chordnet.errors import ChordnetError
+from chordnet.theory.beat_grid import BeatGrid
 from chordnet.theory.chord import NO_CHORD, Chord
 from chordnet.theory.harte import write_harte
 from chordnet.theory.key import Key
+from chordnet.theory.progression import Metre
 
 if TYPE_CHECKING:  # Converting between notations starts faster without it.
     import numpy as np
@@ -35,6 +37,8 @@ class Annotation:
     segments: tuple[Segment, ...]
     key: Key | None = None
     title: str = ""
+    grid: BeatGrid | None = None
+    tuning: float | None = None  # The pitch of A, in hertz.
 
     @classmethod
     def tidied(cls, segments: Iterable[Segment], key: Key | None = None, title: str = "") -> "Annotation":
@@ -64,6 +68,22 @@ class Annotation:
     @property
     def end(self) -> float:
         return self.segments[-1].end if self.segments else 0.0
+
+    @property
+    def beats(self) -> tuple[float, ...]:
+        return self.grid.beats if self.grid else ()
+
+    @property
+    def downbeats(self) -> tuple[float, ...]:
+        return self.grid.downbeats if self.grid else ()
+
+    @property
+    def metre(self) -> Metre | None:
+        return self.grid.metre if self.grid else None
+
+    @property
+    def tempo(self) -> float | None:
+        return self.grid.tempo if self.grid else None
 
     @property
     def intervals(self) -> "np.ndarray":

@@ -3,10 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from itertools import accumulate
+from math import ceil
 from statistics import fmean
 from typing import TYPE_CHECKING, NamedTuple
 
 from chordnet.errors import ChordnetError
+from chordnet.theory.beat_grid import BeatGrid
 from chordnet.theory.key import Key
 from chordnet.theory.progression import MAX_BARS, Metre
 
@@ -86,6 +89,17 @@ class Score:
         for (at, metre), stop in zip(changes, [*(float(at) for at, _ in changes[1:]), self.end]):
             spans[metre] = spans.get(metre, 0) + stop - float(at)
         return max(spans, key=lambda metre: spans[metre])
+
+    def grid(self) -> BeatGrid | None:
+        """Return the beats and the bar lines in seconds."""
+        lengths = self.bar_lengths(self.end)
+        starts = list(accumulate(lengths, initial=Fraction(0)))
+        pulse = self.metre.pulse
+        beats = [start + pulse * beat for start, length in zip(starts, lengths) for beat in range(ceil(length / pulse))]
+        if len(beats) < 2:
+            return None
+        times, bar_lines = (self.seconds([float(beat) for beat in part]).tolist() for part in (beats, starts[:-1]))
+        return BeatGrid(tuple(times), tuple(bar_lines), self.metre)
 
     def melody(self) -> "Score":
         """Return the top voice of the highest part, passing over parts that play only a few notes."""

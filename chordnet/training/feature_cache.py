@@ -24,7 +24,7 @@ from torch import Tensor
 from chordnet import __version__, files
 from chordnet.corpora.recordings import Recording
 from chordnet.errors import ChordnetError, located
-from chordnet.recognition import AudioFrontEnd, FrontEnd, Recogniser
+from chordnet.recognition import AudioFrontEnd, FrontEnd, Recogniser, marks
 from chordnet.theory import labels
 from chordnet.theory.annotation import Annotation
 from chordnet.theory.corpus import Skipped
@@ -33,6 +33,7 @@ from chordnet.training import processes
 _DIGEST_BYTES = 32
 _FRAME_SUM = 0xA5A5  # What the 16-bit words of a sound frame add up to.
 _CHECKED_AT_ONCE = 4096
+_CARD_COLUMNS = 1 + marks.PER_FRAME  # A frame's chord, and then its marks of beats.
 
 
 class Track(NamedTuple):
@@ -43,6 +44,14 @@ class Track(NamedTuple):
     content: str
     frames: int
     labels_sum: int
+
+
+class Excerpt(NamedTuple):
+    """Some of a track's frames, with their chords and their marks of beats."""
+
+    features: Tensor
+    chords: Tensor
+    beats: Tensor
 
 
 def _identity(front_end: FrontEnd, keeps_samples: bool) -> bytes:
@@ -74,8 +83,8 @@ class FeatureCache:
         return f"{self.folder}/{name[:2]}/{name}"
 
     def _card_name(self, recording: Recording) -> str:
-        facts: list[object] = [self.vocabulary]
-        for path in filter(None, (recording.path, recording.labels)):
+        facts: list[object] = [self.vocabulary, _CARD_COLUMNS]
+        for path in filter(None, (recording.path, recording.labels, recording.companion)):
             status = path.stat()
             facts += [str(path.absolute()), status.st_size, status.st_mtime_ns, status.st_ctime_ns]
         return hashlib.sha256(self.identity + json.dumps(facts).encode()).hexdigest()
@@ -89,7 +98,9 @@ class FeatureCache:
         body, checksum = stored[:-4], stored[-4:]
         if len(body) <= _DIGEST_BYTES or zlib.crc32(body).to_bytes(4) != checksum:
             return None
-        return body[:_DIGEST_BYTES].hex(), np.frombuffer(body, np.int16, offset=_DIGEST_BYTES)
+        return body[:_DIGEST_BYTES].hex(), np.frombuffer(body, np.int16, offset=_DIGEST_BYTES).reshape(
+            -1, _CARD_COLUMNS
+        )
 
     def _stored_frames(self, content: str) -> float:
         try:
@@ -116,7 +127,7 @@ class FeatureCache:
         content, frame_labels = stored
         if self._stored_frames(content) != len(frame_labels):
             return None
-        return Track(recording, card, content, len(frame_labels), zlib.crc32(frame_labels.tobytes()))
+        return Track(recording, card, content, len(frame_labels), _labels_sum(frame_labels))
 
     @torch.no_grad()
     def _computed(self, path: Path) -> np.ndarray:
@@ -125,7 +136,7 @@ class FeatureCache:
             edges = self.front_end.edges(len(samples))
             values = torch.nn.functional.pad(samples, (0, -len(samples) % self.front_end.hop)).view(len(edges) - 1, -1)
         else:
-            values, edges, _ = self.front_end.hear(path, torch.device("cpu"))
+            values, edges, *_ = self.front_end.hear(path, torch.device("cpu"))
         frames = np.zeros(len(edges) - 1, self.frame_type)
         if values.shape != frames["values"].shape:
             wanted = list(frames["values"].shape)
@@ -166,10 +177,11 @@ class FeatureCache:
             files.write(Path(self._path(digest.hex())), frames.tobytes())
             centres = frames["centre"]
         assert centres is not None
-        frame_labels = labels.frame_labels(annotation, centres, self.vocabulary).astype(np.int16).tobytes()
-        body = digest + frame_labels
+        chords = labels.frame_labels(annotation, centres, self.vocabulary)
+        frame_labels = np.column_stack([chords, marks.frame_marks(annotation.grid, centres)]).astype(np.int16)
+        body = digest + frame_labels.tobytes()
         files.write(Path(self._path(card)), body + zlib.crc32(body).to_bytes(4))
-        return Track(recording, card, digest.hex(), len(centres), zlib.crc32(frame_labels))
+        return Track(recording, card, digest.hex(), len(centres), _labels_sum(frame_labels))
 
     def fill(self, recordings: Sequence[Recording], workers: int | None) -> list[Track | Skipped]:
         """Return each recording's track, having computed those that are missing in parallel."""
@@ -183,8 +195,7 @@ class FeatureCache:
         results.update(zip(missing, added))
         return [results[index] for index in range(len(recordings))]
 
-    def read(self, track: Track, start: int = 0, stop: int | None = None) -> tuple[Tensor, Tensor]:
-        """Return the features and the labels of some of a track's frames."""
+    def read(self, track: Track, start: int = 0, stop: int | None = None) -> Excerpt:
         stop = track.frames if stop is None else min(stop, track.frames)
         frames = self._read_frames(track.content, start, stop)
         card = self._read_card(track.card)
@@ -197,7 +208,14 @@ class FeatureCache:
         if frames is None or card is None:
             raise ChordnetError(f"the cache in {self.folder} does not keep what is written to it")
         features = torch.from_numpy(frames["values"].copy()).float()
-        return features, torch.from_numpy(card[1][start:stop].astype(np.int64))
+        frame_labels = torch.from_numpy(card[1][start:stop].astype(np.int64))
+        return Excerpt(features, frame_labels[:, 0], frame_labels[:, 1:])
+
+
+def _labels_sum(frame_labels: np.ndarray) -> int:
+    """The sum of a track that has no beats is that of its chords, as run folders record it."""
+    has_beats = (frame_labels[:, 1:] != marks.UNKNOWN).any()
+    return zlib.crc32((frame_labels if has_beats else frame_labels[:, 0]).tobytes())
 
 
 def _word_sums(frames: np.ndarray) -> np.ndarray:

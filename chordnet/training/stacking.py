@@ -32,7 +32,7 @@ def fitted(model: GaussianHmm, tracks: Tracks, train: Sequence[Track]) -> Gaussi
 
 
 def predicted(model: GaussianHmm, tracks: Tracks, track: Track) -> Prediction:
-    features, truth = tracks.cache.read(track)
+    features, truth, _ = tracks.cache.read(track)
     return model.decoder.paths(features)[0], truth
 
 

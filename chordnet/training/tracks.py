@@ -8,19 +8,18 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from chordnet.corpora import recordings
 from chordnet.corpora.splits import held_out
 from chordnet.errors import ChordnetError
 from chordnet.inference.precision import to_device
-from chordnet.recognition import Batch, Recogniser
+from chordnet.recognition import Batch, Recogniser, marks
 from chordnet.recognition.frontends.notes import NotePlanes
 from chordnet.theory import labels
 from chordnet.theory.corpus import Skipped
 from chordnet.training.batches import Data, Share, generator_of
-from chordnet.training.feature_cache import FeatureCache, Track
+from chordnet.training.feature_cache import Excerpt, FeatureCache, Track
 from chordnet.training.processes import say
 from chordnet.training.settings import AudioData, Config
 
@@ -69,17 +68,19 @@ class Tracks:
 
     def divided(self, share: float) -> tuple[list[Track], list[Track]]:
         """Return training and validation tracks. Where no folder is named validation, whole tracks are held out."""
-        marks: Any = [track.recording.split == "validation" for track in self.chosen]
+        is_held_out: Any = [track.recording.split == "validation" for track in self.chosen]
         if not self.marks_validation:
-            marks = held_out(range(len(self.chosen)), share)
-        train = [track for track, marked in zip(self.chosen, marks) if not marked]
-        return train, [track for track, marked in zip(self.chosen, marks) if marked]
+            is_held_out = held_out(range(len(self.chosen)), share)
+        train = [track for track, marked in zip(self.chosen, is_held_out) if not marked]
+        return train, [track for track, marked in zip(self.chosen, is_held_out) if marked]
 
-    def batch(self, excerpts: Sequence[tuple[Tensor, Tensor]]) -> Batch:
-        features, targets = zip(*excerpts)
-        padded_targets = pad_sequence(list(targets), batch_first=True, padding_value=labels.UNKNOWN)
-        lengths = torch.tensor([len(row) for row in targets])
-        return Batch(pad_sequence(list(features), batch_first=True), padded_targets, lengths, self.cache.keeps_samples)
+    def batch(self, excerpts: Sequence[Excerpt]) -> Batch:
+        features = pad_sequence([excerpt.features for excerpt in excerpts], batch_first=True)
+        chords = pad_sequence([excerpt.chords for excerpt in excerpts], batch_first=True, padding_value=labels.UNKNOWN)
+        beats = pad_sequence([excerpt.beats for excerpt in excerpts], batch_first=True, padding_value=marks.UNKNOWN)
+        lengths = torch.tensor([len(excerpt.chords) for excerpt in excerpts])
+        has_beats = bool((beats != marks.UNKNOWN).any())
+        return Batch(features, chords, lengths, self.cache.keeps_samples, beats if has_beats else None)
 
     def whole(self, track: Track) -> Batch:
         return self.batch([self.cache.read(track)])
@@ -117,15 +118,16 @@ class TrackData(Data):
         self.validation_size = len(self.validation)
         self.usual_length = self.settings.frames
 
-    def _training_excerpt(self, index: int, epoch: int) -> tuple[Tensor, Tensor]:
+    def _training_excerpt(self, index: int, epoch: int) -> Excerpt:
         track, start = self.train[index]
         generator = generator_of(self.seed, epoch, index)
         if self.settings.shuffle:
             start = int(torch.randint(max(1, track.frames - self.train.frames + 1), (), generator=generator))
-        features, targets = self.tracks.cache.read(track, start, start + self.train.frames)
-        if self.settings.equaliser:
-            features = self.tracks.cache.front_end.varied(features, self.settings.equaliser, generator)
-        return features, targets
+        excerpt = self.tracks.cache.read(track, start, start + self.train.frames)
+        if not self.settings.equaliser:
+            return excerpt
+        varied = self.tracks.cache.front_end.varied(excerpt.features, self.settings.equaliser, generator)
+        return excerpt._replace(features=varied)
 
     def training_batch(self, indices: list[int], epoch: int) -> Batch:
         return self.tracks.batch([self._training_excerpt(index, epoch) for index in indices])
@@ -150,4 +152,5 @@ class TrackData(Data):
 
     def transfer_batch_to_device(self, batch: Share, device: torch.device, dataloader_idx: int) -> Share:
         features, targets = (to_device(tensor, device) for tensor in batch.examples[:2])
-        return Share(batch.examples._replace(features=features, labels=targets), batch.count, batch.total)
+        beats = None if batch.examples.beats is None else to_device(batch.examples.beats, device)
+        return Share(batch.examples._replace(features=features, labels=targets, beats=beats), batch.count, batch.total)

@@ -1,5 +1,5 @@
 # @package _global_
 # The shipped default recogniser, from the public data sets.
 defaults: [recogniser, _self_]
-task: rendered_recogniser
+task: crf
 prior: pop

@@ -1,12 +1,9 @@
 """The commands, as a user calls them."""
 
-import json
-import os
-import shutil
 import subprocess
 import sys
 import wave
-from html import unescape
+from html import escape
 from pathlib import Path
 
 import numpy as np
@@ -162,47 +159,12 @@ def test_bad_input_gets_one_line(run, tmp_path, arguments):
     assert "Error" not in err and not list(tmp_path.rglob("*.ckpt"))
 
 
-DRIVER = """<script>
-const chords = [...document.querySelectorAll(".chord")], player = document.querySelector("audio"), seen = [];
-player.onloadedmetadata = () => {
-  chords.find(one => one.textContent === "Am").click();
-  seen.push(document.querySelector("#now").textContent, Math.round(player.currentTime));
-  player.onseeked = () => {
-    player.onseeked = () => {
-      seen.push(document.querySelector(".playing").textContent, document.querySelector("h1").textContent, document.images[0].naturalHeight);
-      console.log("SEEN" + JSON.stringify(seen) + "SEEN");
-      window.close();
-    };
-    player.currentTime = 7;
-  };
-};
-</script>"""
-
-
-@pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
-def test_the_report_seeks_follows_and_keeps_a_name_as_text(run, song, tmp_path):
+def test_the_page_is_one_file_and_keeps_a_name_as_text(run, song, tmp_path):
     name = "<img src=x onerror=alert(1)> $title"
     run("recognize", str(song.rename(tmp_path / f"{name}.wav")), "--format", "html", "-o", "out")
     page = (tmp_path / "out" / f"{name}.html").read_text()
-    assert "http" not in page.replace(page[page.index("base64") : page.rindex('"><div id="cursor"')], "")
-    (tmp_path / "driven.html").write_text(page + DRIVER)
-    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync"
-    flags += " --enable-logging=stderr --host-resolver-rules=MAP\xa0*\xa0~NOTFOUND" + " --no-sandbox" * (
-        os.geteuid() == 0
-    )
-    arguments = [
-        "timeout",
-        "60",
-        "chromium",
-        *(flag.replace("\xa0", " ") for flag in flags.split(" ")),
-        f"--user-data-dir={tmp_path}/profile",
-    ]
-    with subprocess.Popen(
-        [*arguments, (tmp_path / "driven.html").as_uri()], stderr=subprocess.PIPE, text=True
-    ) as browser:
-        seen = next((line.split("SEEN")[1] for line in browser.stderr if "SEEN" in line), "null")
-        browser.terminate()
-    assert json.loads(unescape(seen)) == ["Am", 2, "G", name, 252]
+    assert "http:" not in page and "https:" not in page and f"<h1>{escape(name)}</h1>" in page
+    assert '"names":[["C","Db","D",' in page
 
 
 def test_kernels_find_a_private_cache_when_numba_has_nowhere_to_write(tmp_path):

@@ -3,15 +3,17 @@
 import shutil
 from unittest.mock import Mock
 
+import numpy as np
 import pytest
+import torch
 from torch.testing import assert_close
 from training_runs import QUIET, SMALL, weights
 
 import chordnet
-from chordnet.corpora import chorales, recordings, sources
+from chordnet.corpora import chorales, public, recordings, sources
 from chordnet.errors import ChordnetError
 from chordnet.recognition.decoders.prior import ChangePrior
-from chordnet.synthesis import studio
+from chordnet.synthesis import drumming, studio
 from chordnet.theory.corpus import SPLITS, Corpus, Tune
 from chordnet.training import launch
 
@@ -70,15 +72,35 @@ def test_the_jazz_recipe_goes_on_from_the_stage_where_it_stopped(data, tmp_path,
 
 
 @pytest.mark.skipif(not shutil.which("fluidsynth") or not shutil.which("mma"), reason="needs fluidsynth and mma")
-def test_the_crf_recipe_renders_trains_and_adds_the_prior(public_data, tmp_path):
+def test_the_crf_recipe_renders_and_fits_every_stage(public_data, tmp_path, monkeypatch):
     pytest.importorskip("torchaudio", exc_type=(ImportError, OSError))
-    small = ["clips=4", "model.width=4", "optimizer.epochs=1", "trainer.precision=32-true"]
-    (metrics,) = launch.train([*QUIET, "experiment=crf", *small], public_data, tmp_path)
-    assert metrics["train_tracks"] == 3 and len(list(tmp_path.glob("audio/train/*.flac"))) == 4
-    assert not chordnet.load(tmp_path / "fit").decoder.prior.is_learnt()
+    click = np.hanning(40).astype(np.float32)
+    kit = {
+        drumming.kind_of(name): [click] for name in "kick stick snare clap open hat ride crash tom shaker bongo".split()
+    }
+    monkeypatch.setattr(public, "drums", lambda rate: kit)
+    monkeypatch.setattr(public, "cabinets", lambda rate: [click[15:]])
+    music = recordings.synthesised(3, 8)[0].path.parent
+    small = [
+        "clips=4",
+        "records=5",
+        "songs=4",
+        "model.width=4",
+        "optimizer.epochs=1",
+        "chord_epochs=1",
+        "beat_epochs=1",
+    ]
+    overrides = [*QUIET, "experiment=crf", *small, f"music={music}", "trainer.precision=32-true"]
+    (metrics,) = launch.train(overrides, public_data, tmp_path)
+    assert metrics["held_out_songs"] >= 2 and len(list(tmp_path.glob("audio-records/train/*.mp3"))) == 5
+    model, on_frames = chordnet.load(tmp_path), chordnet.load(tmp_path / "frames")
+    assert model.decoder.is_fitted and not torch.equal(model.first.weights, on_frames.first.weights)
     from_pop = ChangePrior()
     from_pop.learn(chordnet.load("pop"))
     assert_close(weights(tmp_path)["decoder.prior.shares"], from_pop.shares)
+    for song in recordings.find(tmp_path / "audio-billboard")[0]:
+        changes = song.annotation.intervals[1:-1, 0]
+        assert np.median(np.abs(changes[:, None] - song.annotation.beats).min(1)) < 0.01
 
 
 def test_the_notes_recipe(public_data, tmp_path):

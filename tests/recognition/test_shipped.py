@@ -93,7 +93,8 @@ def test_the_crf_is_differentiable_from_the_samples():
     model.loss(
         Batch(features, torch.zeros(features.shape[:2], dtype=torch.long), torch.tensor([features.shape[1]]))
     ).backward()
-    assert all(tensor.grad.isfinite().all() and tensor.grad.any() for tensor in (samples, *model.parameters()))
+    learning = (samples, model.decoder.switch, *model.network.parameters())
+    assert all(tensor.grad.isfinite().all() and tensor.grad.any() for tensor in learning)
 
 
 @pytest.mark.parametrize("name", ["crf", "stacked"])
@@ -117,7 +118,7 @@ def test_the_real_recordings(data):
             "majmin"
         ]
 
-    assert majmin("crf", "guitarset") + majmin("crf", "winterreise") >= 2 * 0.75
+    assert majmin("crf", "guitarset") + majmin("crf", "winterreise") >= 0.866 + 0.744
 
 
 def performance(path, ticks=480, pickup=0):

@@ -38,7 +38,7 @@ def forbid(*_):
 def test_workers_fill_the_cache_with_the_front_ends_features_and_the_files_labels(folder):
     tracks, model = select(folder, workers=2), chordnet.load("crf")
     for track in tracks.chosen:
-        features, labels = tracks.cache.read(track, 10, 50)
+        features, labels, _ = tracks.cache.read(track, 10, 50)
         assert_close(features, model.features(model.listen(track.recording.path))[10:50], atol=1e-3, rtol=1e-3)
         annotation = track.recording.annotation
         sounding = [next(s for s in annotation if s.end > frame * model.hop / model.rate) for frame in range(10, 50)]

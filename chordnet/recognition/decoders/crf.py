@@ -2,13 +2,14 @@
 
 import math
 from functools import cache
+from typing import NamedTuple
 
 import torch
 from jaxtyping import Bool, Float, Int
 from torch import Tensor, nn
 from torch.nn import functional
 
-from chordnet.inference import StayOrSwitch, chain
+from chordnet.inference import Dense, StayOrSwitch, chain
 from chordnet.inference.precision import to_device
 from chordnet.recognition.decoders.prior import ChangePrior
 from chordnet.recognition.frames import allowing
@@ -20,7 +21,7 @@ Evidence = Float[Tensor, "batch time state"]
 
 
 @cache
-def _groups(fine: str, coarse: str) -> Int[Tensor, "state"]:
+def groups_of(fine: str, coarse: str) -> Int[Tensor, "state"]:
     return torch.tensor([chord_labels.index(chord, coarse) for chord in chord_labels.chords(fine)])
 
 
@@ -33,8 +34,19 @@ def _handicaps(vocabulary: str) -> Float[Tensor, "state"]:
 
 def _pooled(probabilities: Float[Tensor, "time chord"], fine: str, coarse: str) -> Float[Tensor, "1 time state"]:
     pooled = probabilities.new_zeros(len(probabilities), len(chord_labels.chords(coarse)))
-    groups = to_device(_groups(fine, coarse), pooled.device)
+    groups = to_device(groups_of(fine, coarse), pooled.device)
     return pooled.index_add_(1, groups, probabilities).clamp_min_(1e-12).log_()[None]
+
+
+class Switches(NamedTuple):
+    """The log-weight of a change of chord. If there are several, the schedule says which holds at each step."""
+
+    log_weights: Float[Tensor, "*table"]
+    schedule: Int[Tensor, "step"] | None = None
+
+    def chain(self, evidence: Evidence) -> tuple[Tensor, StayOrSwitch, Evidence]:
+        nothing = evidence.new_zeros(evidence.shape[-1])
+        return nothing, StayOrSwitch(nothing, nothing + self.log_weights[..., None], nothing, self.schedule), evidence
 
 
 class CrfDecoder(Decoder):
@@ -47,8 +59,7 @@ class CrfDecoder(Decoder):
         self.prior = ChangePrior()
 
     def _chain(self, evidence: Evidence) -> tuple[Tensor, StayOrSwitch, Evidence]:
-        nothing = evidence.new_zeros(evidence.shape[-1])
-        return nothing, StayOrSwitch(nothing, nothing + self.switch, nothing), evidence
+        return Switches(self.switch).chain(evidence)
 
     def allowed(self, labels: Int[Tensor, "batch time"], states: int) -> Evidence:
         allowed = allowing(labels, states)
@@ -70,28 +81,37 @@ class CrfDecoder(Decoder):
         )
         return (any_path - labelled_paths).sum() + by_frame
 
-    def _under_prior(self, key: Key, vocabulary: str) -> Float[Tensor, "state state"]:
+    def _under_prior(self, key: Key, vocabulary: str, switches: Switches) -> Float[Tensor, "*table state state"]:
         """Return transitions in which a change costs, on average, what it does without the prior."""
         changes = self.prior.weight * self.prior.log_changes(key, vocabulary).clamp_min(-9)
         changes.fill_diagonal_(-math.inf)
         usual = (changes.softmax(1) * changes.clamp_min(-99)).sum(1, keepdim=True)
-        return (changes - usual + self.switch).fill_diagonal_(0)
+        tables = changes - usual + switches.log_weights[..., None, None]
+        tables.diagonal(0, -2, -1).zero_()
+        return tables
+
+    def triad_path(self, evidence: Evidence, triads: str, switches: Switches, key: Key | None) -> Int[Tensor, "time"]:
+        """Given a key, the prior says which changes are likely."""
+        start, transitions, _ = switches.chain(evidence)
+        if key is None or not self.prior.weight:
+            return chain.viterbi(start, transitions, evidence).path[0]
+        tables = self._under_prior(key, triads, switches).to(evidence)
+        return chain.viterbi(start, Dense(tables, switches.schedule), evidence).path[0]
+
+    def path_within(
+        self, evidence: Evidence, path: Tensor, triads: str, vocabulary: str, switches: Switches
+    ) -> Int[Tensor, "time"]:
+        """Choose among the chords that have the path's triads. The evidence is overwritten."""
+        other_triad = to_device(groups_of(vocabulary, triads), path.device) != path[:, None]
+        return chain.viterbi(*switches.chain(evidence.masked_fill_(other_triad, -math.inf))).path[0]
 
     def _choose_triads(self, evidence: Evidence, triads: str) -> tuple[Int[Tensor, "time"], Key | None]:
         """Where there is a prior, a first choice gives the key, and is then made again under it."""
-        start, plain_transitions, _ = self._chain(evidence)
-        path = chain.viterbi(start, plain_transitions, evidence).path[0]
+        path = self.triad_path(evidence, triads, Switches(self.switch), None)
         if not self.prior.is_learnt():
             return path, None
         key = self.prior.key(path, triads)
-        if self.prior.weight:
-            path = chain.viterbi(start, self._under_prior(key, triads).to(evidence), evidence).path[0]
-        return path, key
-
-    def _choose_within(self, evidence: Evidence, path: Tensor, triads: str, vocabulary: str) -> Int[Tensor, "time"]:
-        other_triad = to_device(_groups(vocabulary, triads), path.device) != path[:, None]
-        handicapped = evidence + to_device(_handicaps(vocabulary), evidence.device)
-        return chain.viterbi(*self._chain(handicapped.masked_fill_(other_triad, -math.inf))).path[0]
+        return self.triad_path(evidence, triads, Switches(self.switch), key), key
 
     def decode(self, scores: Tensor, silent: Bool[Tensor, "time"], scored: str, vocabulary: str) -> Decoded:
         """Choose the triads first, and then the chords within them.
@@ -108,6 +128,8 @@ class CrfDecoder(Decoder):
             probabilities *= to_device(_handicaps(vocabulary), probabilities.device).exp()
         triad_path, key = self._choose_triads(_pooled(probabilities, scored, triads), triads)
         del probabilities
-        chords = self._choose_within(evidence, triad_path, triads, vocabulary)
+        handicapped = evidence + to_device(_handicaps(vocabulary), evidence.device)
+        chords = self.path_within(handicapped, triad_path, triads, vocabulary, Switches(self.switch))
+        del handicapped
         posterior = chain.marginals(*self._chain(evidence))[0]
         return Decoded(chords, posterior.gather(1, chords[:, None])[:, 0], key)

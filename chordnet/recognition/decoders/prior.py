@@ -78,7 +78,11 @@ class ChangePrior(nn.Module):
         return (changes / changes.sum(-1, keepdim=True)).log(), (shares / shares.sum(-1, keepdim=True)).log()
 
     def key(self, path: Int[Tensor, "time"], vocabulary: str) -> Key:
-        """Return the key that best explains a path's changes, and the time that it spends on each chord."""
+        mode, tonic = divmod(int(self.key_scores(path, vocabulary).argmax()), 12)
+        return Key.of(tonic, bool(mode))
+
+    def key_scores(self, path: Int[Tensor, "time"], vocabulary: str) -> Float[Tensor, "mode tonic"]:
+        """Return how well each key explains a path's changes, and the time that it spends on each chord."""
         log_changes, log_shares = (table.cpu() for table in self._pooled(vocabulary))
         states = log_shares.shape[1]
         path = path.cpu()
@@ -87,8 +91,7 @@ class ChangePrior(nn.Module):
         runs = _from_tonic(states)[:, sounding.unique_consecutive()]
         by_changes = log_changes[:, runs[:, :-1], runs[:, 1:]].sum(-1) / max(1, runs.shape[1] - 1)
         by_time = log_shares[:, frames].sum(-1) / max(1, len(sounding))
-        mode, tonic = divmod(int((by_changes + by_time).argmax()), 12)
-        return Key.of(tonic, bool(mode))
+        return by_changes + by_time
 
     def log_changes(self, key: Key, vocabulary: str) -> Float[Tensor, "before after"]:
         table = self._pooled(vocabulary)[0][int(key.minor)]

@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from chordnet.components import check_sizes
 from chordnet.errors import ChordnetError
-from chordnet.recognition.frontends import bands
+from chordnet.recognition.frontends import bands, onsets
 from chordnet.recognition.frontends.chm import Chm, Part
 from chordnet.recognition.frontends.part_learning import parts_from_keys
 from chordnet.recognition.networks.layers import Mix, Planes
@@ -18,6 +18,7 @@ from chordnet.recognition.networks.shifts import AcrossPitch, in_autocast_type
 
 _LOCATIONS = 72  # C1 to B6.
 _REGISTERS = (12, 30, 48)  # Where the three streams start out listening, in semitones above C1.
+_FRAME_SHAPES = (bands.Bands.frame_shape, onsets.BandsAndOnsets.frame_shape)
 
 
 class RefinedLayer(nn.Module):
@@ -63,7 +64,7 @@ class PartsNetwork(PitchClassNetwork):
         frame_shape: Sequence[int] = bands.Bands.frame_shape,
     ) -> None:
         check_sizes(size=size)
-        if tuple(frame_shape) != bands.Bands.frame_shape or len(parts) != 2:
+        if tuple(frame_shape) not in _FRAME_SHAPES or len(parts) != 2:
             raise ChordnetError("the network of parts needs the front end of bands, and two layers")
         super().__init__((len(_REGISTERS) * size + 2, 12), width, distances)
         lower, upper = (_in_semitones(layer[:size]) for layer in Chm(parts).parts)
@@ -85,7 +86,8 @@ class PartsNetwork(PitchClassNetwork):
 
     def activations(self, features: Tensor) -> tuple[Planes, Planes]:
         """Return both layers of parts, at each semitone from C1."""
-        compressed = 0.5 * (60 * features).log1p().unflatten(-1, (-1, bands.BINS_PER_SEMITONE))
+        windows = features[:, :, : len(bands.WINDOWS)]
+        compressed = 0.5 * (60 * windows).log1p().unflatten(-1, (-1, bands.BINS_PER_SEMITONE))
         first = self.first(compressed.permute(2, 4, 3, 0, 1).flatten(0, 1).contiguous())
         return first, first + self.second(first)
 

@@ -73,10 +73,13 @@ class AcrossPitch(torch.autograd.Function):
 
 
 def _convolved(frames: Tensor, weights: Tensor, bias: Tensor | None, distance: int) -> Tensor:
-    image = frames[None].movedim(-1, 1)  # The channels stay last in memory, where a convolution is fastest.
-    kernel = weights[:, :, None].movedim(-1, 1)
+    """Three products, as oneDNN would keep a convolution in memory for each length of song that it met."""
     with full_precision(frames.device):
-        return functional.conv2d(image, kernel, bias, 1, (distance, 0), (distance, 1))[0].movedim(0, -1)
+        frames = frames.contiguous()
+        output = functional.linear(frames, weights[:, 1], bias)
+        for place, hearing, heard in _overlaps((-distance, distance), len(frames), len(frames)):
+            output[hearing].flatten(0, 1).addmm_(frames[heard].flatten(0, 1), weights[:, 2 * place].T)
+        return output
 
 
 class AcrossTime(torch.autograd.Function):

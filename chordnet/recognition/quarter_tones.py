@@ -1,0 +1,56 @@
+"""A recording a quarter tone from 440 Hz is as near to one key as to the next, and one of them must be chosen."""
+
+import math
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from chordnet.errors import remark
+from chordnet.theory.key import Key
+from chordnet.theory.pitch import pitch_class
+
+# Far from 440 Hz, one tuning is nearly as rare as another. So the nearer is favoured by the square of its lead, and
+# by e**2, which is more than one key is over the next, when it is 40 cents away and the other is 60.
+_STEEPNESS = 50.0
+_AMBIGUOUS, _ARGUABLE = 0.4, 0.25
+
+
+def hertz(detuning: float) -> float:
+    return round(440 * 2 ** (detuning / 12), 1)
+
+
+def semitones(tuning: float) -> float:
+    return 12 * math.log2(tuning / 440)
+
+
+def shift(
+    detuning: float, heard: Float[Tensor, "24"], usual: Float[Tensor, "24"], given: Key | None, title: str
+) -> int:
+    """Return the semitones by which to rename all the chords, which is 0 unless the tuning is in doubt.
+
+    ``heard`` has the log-probability of each key at this tuning, and ``usual`` how often songs are in each.
+    """
+    if abs(detuning) < (_ARGUABLE if given else _AMBIGUOUS):
+        return 0
+    if given:
+        usual = torch.full((24,), -math.inf)
+        usual[12 * given.minor + pitch_class(given.tonic)] = 0
+        usual[12 * (not given.minor) + pitch_class(given.tonic + (-3 if given.minor else 3))] = -1  # Its relative.
+    options = (0, 1 if detuning > 0 else -1)
+    renamed = {step: heard.view(2, 12).roll(step, 1).flatten() for step in options}
+    lead = 1 - 2 * abs(detuning)
+    by_tuning = dict(zip(options, (0, -_STEEPNESS * lead * abs(lead))))
+    scores = {step: float((renamed[step] + usual).logsumexp(0)) + by_tuning[step] * (not given) for step in options}
+    chosen, other = sorted(options, key=lambda step: -scores[step])
+    if not given:
+        keys = {step: divmod(int(renamed[step].argmax()), 12) for step in options}
+        names = {
+            step: f"{Key.of(tonic, bool(minor))} at {hertz(detuning - step):g} Hz"
+            for step, (minor, tonic) in keys.items()
+        }
+        remark(
+            f"{title or 'the recording'} is about a quarter tone from 440 Hz, so its key is a choice: "
+            f"{names[chosen]} is likelier than {names[other]}; --key or --tuning settles it"
+        )
+    return chosen
