@@ -1,6 +1,8 @@
 """Name the chords in recordings or MIDI files."""
 
 import argparse
+import atexit
+import gc
 import os
 from collections.abc import Collection
 from pathlib import Path
@@ -105,6 +107,7 @@ def run(options: argparse.Namespace) -> int:
     from chordnet.formats import lab
     from chordnet.recognition.hints import Hints
 
+    atexit.register(gc.freeze)  # Otherwise the last collection of torch's objects takes longer than a song does.
     hints = Hints.parse(options.key, options.tuning, options.downbeat, options.bpm, options.metre)
     model = transcribing.recogniser(common.load(options))
     inputs = _inputs(options.files, transcribing.suffixes_for(model))

@@ -41,7 +41,7 @@ function drawSection(name, first) {
   const following = Object.keys(song.sections).map(Number).find(bar => bar > first) ?? song.bars.length;
   const button = add(add(byId("chart"), "h2"), "button", { textContent: name, tabIndex: -1, title: "Loop this section" });
   button.onclick = () => startLoop(first, following - 1);
-  const mark = add(byId("overview"), "div", { className: "mark", textContent: name[0] === "I" || name[0] === "O" ? name.toLowerCase() : name });
+  const mark = add(byId("overview"), "div", { className: "mark", textContent: name.length > 2 ? "" : name });
   span(mark, song.bars[first][0].start, song.bars[following - 1].at(-1).end);
 }
 

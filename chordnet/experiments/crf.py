@@ -5,6 +5,7 @@ chroma, and with open music that other programs have labelled. A second network 
 and then also from the open music whose beats it has found to be steady. Last, the decoder is fitted to whole songs.
 """
 
+import copy
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -38,10 +39,11 @@ _DECODER_FRAMES = 300_000  # Of each source: about eight hours.
 
 @dataclass
 class Settings(rendered_recogniser.Settings):
-    records: int = 2900  # Clips that are more like records,
+    records: int = 3100  # Clips that are more like records,
     songs: int = 361  # and songs from Billboard's chroma.
     music: str | None = None  # The folder of labelled open music.
     consistency: float = 0.5
+    kept: float = 0.3  # The share of the first chord network that is blended back in.
     chord_epochs: int = 6
     beat_epochs: int = 9
     later_lr: float = 0.002
@@ -86,7 +88,13 @@ def grown(start: Path | str, consistency: float) -> SongCrf:
 def learn_chords(start: Path | str, sources: Sequence[Source], run: Run) -> Metrics:
     model = grown(start, run.config.consistency)
     freeze(model, ["pulse"])
-    run.fit(model, _data(run, model, sources))
+    first_weights = copy.deepcopy(model.network.state_dict())
+    best = run.fit(model, _data(run, model, sources))
+    # A blend of the weights before and after does as well as either on the music that each knows best.
+    for name, weights in best.network.named_parameters():
+        weights.lerp_(first_weights[name].to(weights), run.config.kept)
+    if run.leads:
+        checkpoint.write(best, run.folder.model)
     return {"validation_loss": run.best_loss}
 
 
@@ -135,6 +143,8 @@ def fit_decoder(start: Path, rendered: Sequence[Source], real: Sequence[Source],
     decoder = model.decoder.requires_grad_()
     songs.fit_bars(decoder, clips + train)
     songs.fit_counting(decoder, clips + train)
+    real_grids, grids = ([song.truth.grid for song in part if song.truth.grid] for part in (train, clips + train))
+    decoder.bars.expect(real_grids, grids)
     songs.fit_chords(decoder, clips + train)
     songs.fit_keys(decoder, clips + train, [tune.progression.tonality for tune in charts])
     songs.choose_boldness(decoder, held_out_clips + held_out)
@@ -163,7 +173,7 @@ def main(run: Run) -> Metrics:
     bands = Source(plain, 1, "*_band.*")
     for_chords = [*rendered, bands, *(Source(folder, 2) for folder in music)]
     model = stage("chords", partial(learn_chords, on_frames, for_chords), config.chord_epochs).path
-    for_beats = [*rendered, Source(records, 1, "*_syncopated.*")]
+    for_beats = [*rendered, Source(records, 1, "*_syncopated.*"), Source(records, 2, "*_accompaniment.*")]
     model = stage("beats", partial(learn_beats, model, for_beats), config.beat_epochs).path
     for folder in music:
         steady = stage("steady", partial(label_steady_beats, model, folder))

@@ -73,9 +73,10 @@ class SongCrf(HasParts):
         distances: Sequence[int] = (1, 2, 4, 8),
         switch: float = -7.0,
         consistency: float = 0.5,
+        pulse_width: int = 40,
     ) -> None:
         super().__init__(BandsAndOnsets(), PartsNetwork(parts, size, width, distances), SongDecoder(switch))
-        self.pulse = PulseNetwork()
+        self.pulse = PulseNetwork(pulse_width)
         self.consistency = consistency
 
     def loss(self, batch: Batch) -> Tensor:

@@ -74,7 +74,7 @@ def _pattern(bar: int, rng: Generator) -> list[tuple[float, int, int]]:
         kicks = backbeats
     elif style == "jazz":
         snare, cymbal = PEDAL, RIDE
-        kicks = kicks[: rng.integers(2)]
+        kicks = kicks[: int(rng.integers(2))]
         timekeeping = [*range(bar), *(beat + 2 / 3 for beat in backbeats)]
     elif style == "metal":
         kicks = rhythm(rng, float(rng.choice([0.25, 0.5])), 1.1, bar)

@@ -34,7 +34,7 @@ FEELS = {
     "cross": Feel(
         (105, 170),
         2,
-        "x..x..x..x..x... x..x..x..x..x.x. .x..x..x..x..x.x x..x..x..x..x..x..x..x.. 0.x0.x0.x0.x0.x. .x.x.x.x x..x.x.x",
+        "x..x..x..x..x... x..x..x..x..x.x. .x..x..x..x..x.x x..x..x..x..x..x..x..x.. 0.x0.x0.x0.x0.x. .x.x.x.x",
         "........ ........ x....... x...x...",
     ),
     "swing": Feel(

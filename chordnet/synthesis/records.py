@@ -5,20 +5,25 @@ Beside the plain studio, this one has waltzes, a tempo that moves, amplifiers, r
 
 from collections.abc import Sequence
 from dataclasses import replace
+from fractions import Fraction
 
 import numpy as np
 
 from chordnet.errors import ChordnetError
-from chordnet.synthesis import clips, drumming, effects, feels, players, programs, tones
+from chordnet.synthesis import STYLES, clips, drumming, effects, feels, players, programs, tones
 from chordnet.synthesis.clock import Clock
+from chordnet.synthesis.performance import perform
 from chordnet.synthesis.players import Span
 from chordnet.synthesis.repertoire import Repertoire, Shares, by_share
 from chordnet.synthesis.studio import BASSES, GUITARS, LEADS, OTHERS, RATE, Clip, Studio, is_held_out, mixed
 from chordnet.synthesis.tones import Played
+from chordnet.theory import labels
 from chordnet.theory.annotation import Annotation
 from chordnet.theory.beat_grid import BeatGrid
 from chordnet.theory.key import Key
+from chordnet.theory.lead_sheet import LeadSheet
 from chordnet.theory.pitch import pitch_class, respell
+from chordnet.theory.progression import Metre, Progression, into_bars
 
 KINDS = {
     "grooved": 0.4,
@@ -29,7 +34,8 @@ KINDS = {
     "lone": 0.03,
     "nothing": 0.04,
 }
-FIRST_SYNCOPATED = 2000  # From this clip on, all are of that one kind.
+# From these clips on, all are of one kind. They are there to teach the beat.
+FIRST_SYNCOPATED, FIRST_ACCOMPANIMENT = 2000, 2900
 _WALTZES = 0.14
 _CLEAN_GUITARS = [26, 27, 27, 28]
 _POP = {"billboard": 0.85, "irb": 0.1, "random": 0.05}
@@ -210,8 +216,29 @@ class RecordStudio(Studio):
             sound = self._with_singer(sound, spans, key, replace(clock, swing=2 / 3) if feel.steps == 3 else clock)
         return sound, clock.labels(spans, key, self.seconds)
 
+    def accompaniment(self) -> Clip:
+        """Play in one of the styles in which the package writes MIDI, more often than not as a waltz."""
+        self.bar = 3 if self.loosely(0.6) else 4
+        clock, spans, key = self._chart(_POP, [0, 0, 0.01, 0.02])
+        clock = replace(clock, swing=0.5)
+        if self.loosely(0.6):  # Sevenths would make it a jazz waltz.
+            spans = [span._replace(chord=labels.chords("majmin")[labels.index(span.chord, "majmin")]) for span in spans]
+        changes = [(Fraction(int(span.start)), span.chord) for span in spans]
+        bars = into_bars(changes, [Fraction(self.bar)] * (clock.beats // self.bar))
+        style = self.choice(["waltz", "waltz", "waltz", "strummed", "ballad"] if self.bar == 3 else STYLES)
+        score = perform(LeadSheet.of(Progression(bars, key, Metre(self.bar, 4))), style)
+        notes = clock.timed(Played(*note[:4]) for note in score.notes)
+        if self.loosely(0.3):
+            sound = self.instrument(notes, style == "strummed")
+        else:
+            sound = tones.play(notes, self.seconds, RATE, self.choice([None, tones.Timbre.random(self.rng)]))
+        return sound, clock.labels(spans, key, self.seconds)
+
     def training_clip(self) -> tuple[str, Clip]:
-        kind = "syncopated" if self.number >= FIRST_SYNCOPATED else by_share(KINDS, self.rng)
+        if self.number >= FIRST_ACCOMPANIMENT and self.loosely(0.5):
+            return "accompaniment", self.accompaniment()  # Dry, as a synthesiser gives it.
+        later_kind = "accompaniment" if self.number >= FIRST_ACCOMPANIMENT else "syncopated"
+        kind = later_kind if self.number >= FIRST_SYNCOPATED else by_share(KINDS, self.rng)
         sound, truth = getattr(self, kind)()
         sound = clips.at_level(sound.astype(np.float32), -20)
         if self.loosely(0.2):

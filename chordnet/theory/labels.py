@@ -57,6 +57,11 @@ def _quality(chord: Chord) -> str | None:
 
 
 @cache
+def _places(vocabulary: str) -> dict[object, int]:
+    return {chord.sound: place for place, chord in enumerate(chords(vocabulary))}
+
+
+@cache
 def index(chord: Chord | None, vocabulary: str) -> int:
     """Return the place of the nearest chord, or UNKNOWN for ``X`` and for a chord with no third or suspension."""
     known = chords(vocabulary)
@@ -65,7 +70,7 @@ def index(chord: Chord | None, vocabulary: str) -> int:
     if not (name := _quality(chord)):
         return UNKNOWN
     plain = QUALITIES[name]
-    places = {other.sound: place for place, other in enumerate(known)}
+    places = _places(vocabulary)
     third = "min" if "b3" in plain else "maj"
     plainer = [plain, plain - {"b7", "bb7"}, QUALITIES["min7" if name == "hdim7" else third], QUALITIES[third]]
     options = [(plain, degree_semitones(chord.bass)), *((degrees, 0) for degrees in plainer)]

@@ -11,10 +11,12 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from chordnet.inference import chain
+from chordnet.theory.beat_grid import BeatGrid, beats_in_bar
 
 _ODD_BAR = -9.0  # A bar that is cut short, or has a beat too many, in nats.
 _HALF_BAR = -7.0
 _FACTS = 17
+_PRIOR_FACTS = [2, 3, -2]  # The pace, its square, and being in three.
 
 
 class Pulse(NamedTuple):
@@ -42,7 +44,7 @@ class Count(NamedTuple):
 
 def _moves(length: int) -> Float[Tensor, "place place"]:
     moves = torch.full((length, length), -math.inf)
-    moves[:, 0] = _ODD_BAR
+    moves[1:, 0] = _ODD_BAR
     moves[-1, -1] = _ODD_BAR
     if length % 2 == 0:
         moves[length // 2 - 1, 0] = _HALF_BAR
@@ -80,6 +82,15 @@ def _facts(pulse: Pulse, places: np.ndarray, length: int, score: float, tempos: 
     return torch.tensor(facts, dtype=torch.float32)
 
 
+def _log_prior(grids: Sequence[BeatGrid]) -> Float[Tensor, "3"]:
+    """Return how these songs' tempos and metres are spread, as weights for the facts that bear on that."""
+    paces = np.log2([120 / grid.tempo for grid in grids])
+    variance = paces.var() + 1 / len(paces)
+    waltzes = sum(beats_in_bar(grid.metre) == 3 for grid in grids)
+    odds_of_waltz = (waltzes + 1) / (len(grids) - waltzes + 1)
+    return torch.tensor([paces.mean() / variance, -0.5 / variance, math.log(odds_of_waltz)], dtype=torch.float32)
+
+
 class Bars(nn.Module):
     """Until it is fitted, it keeps the tracker's first pulse, in the metre whose bar lines fit that best."""
 
@@ -90,6 +101,11 @@ class Bars(nn.Module):
         self.downbeat.bias.data.zero_()
         self.preference = nn.Parameter(torch.zeros(_FACTS))
         self.preference.data[[4, -2, -1]] = torch.tensor([1.0, -0.1, 5.0])
+
+    @torch.no_grad()
+    def expect(self, real: Sequence[BeatGrid], fitted_to: Sequence[BeatGrid]) -> None:
+        """Rendered music has more waltzes and extreme tempos than real music, so exchange one prior for the other."""
+        self.preference[_PRIOR_FACTS] += _log_prior(real) - _log_prior(fitted_to)
 
     def counts(self, pulses: Sequence[Pulse], lengths: Sequence[int]) -> list[Count]:
         """Return each pulse with its best bar lines, for each of these numbers of beats in a bar."""
@@ -104,4 +120,5 @@ class Bars(nn.Module):
         return counts
 
     def decode(self, pulses: Sequence[Pulse], lengths: Sequence[int]) -> Count:
-        return max(self.counts(pulses, lengths), key=lambda count: float(count.facts @ self.preference))
+        counts = self.counts(pulses, lengths)
+        return counts[int((torch.stack([count.facts for count in counts]) @ self.preference).argmax())]
