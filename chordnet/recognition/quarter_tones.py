@@ -10,9 +10,10 @@ from chordnet.errors import remark
 from chordnet.theory.key import Key
 from chordnet.theory.pitch import pitch_class
 
-# Far from 440 Hz, one tuning is nearly as rare as another. So the nearer is favoured by the square of its lead, and
-# by e**2, which is more than one key is over the next, when it is 40 cents away and the other is 60.
-_STEEPNESS = 50.0
+_USUAL_DETUNING = 0.05  # Players tune above 440 Hz more often than below.
+# Far from there, one tuning is nearly as rare as another, so the nearer is favoured by the square of its lead. With a
+# lead of ten cents, that is as much as any key is favoured over the next.
+_STEEPNESS = 150.0
 _AMBIGUOUS, _ARGUABLE = 0.4, 0.25
 
 
@@ -37,10 +38,13 @@ def shift(
         usual = torch.full((24,), -math.inf)
         usual[12 * given.minor + pitch_class(given.tonic)] = 0
         usual[12 * (not given.minor) + pitch_class(given.tonic + (-3 if given.minor else 3))] = -1  # Its relative.
+    else:  # Minor keys are few, so each is counted with its relative major.
+        by_signature = torch.logaddexp(usual[:12], usual[12:].roll(3))
+        usual = torch.cat([by_signature, by_signature.roll(-3)])
     options = (0, 1 if detuning > 0 else -1)
     renamed = {step: heard.view(2, 12).roll(step, 1).flatten() for step in options}
-    lead = 1 - 2 * abs(detuning)
-    by_tuning = dict(zip(options, (0, -_STEEPNESS * lead * abs(lead))))
+    lead = 1 - 2 * abs(detuning - _USUAL_DETUNING)
+    by_tuning = dict(zip(options, (0, -_STEEPNESS * lead**2)))
     scores = {step: float((renamed[step] + usual).logsumexp(0)) + by_tuning[step] * (not given) for step in options}
     chosen, other = sorted(options, key=lambda step: -scores[step])
     if not given:

@@ -108,7 +108,7 @@ def test_bad_options_are_named(run, band, options, cause):
     assert cause in line
 
 
-@pytest.mark.parametrize("cents", [-53, -48, 48, 53])
+@pytest.mark.parametrize("cents", [-47, -43, 48, 57])
 def test_a_quarter_tone_goes_to_the_commoner_key_and_says_so(sound, cents):
     rate = round(writing.RATE * 2 ** (cents / 1200))
     with pytest.warns(ChordnetWarning, match="its key is a choice: A major"):

@@ -109,14 +109,17 @@ class Bars(nn.Module):
 
     def counts(self, pulses: Sequence[Pulse], lengths: Sequence[int]) -> list[Count]:
         """Return each pulse with its best bar lines, for each of these numbers of beats in a bar."""
-        counts = []
+        ways = []
         for pulse in pulses:
             odds = self.downbeat(pulse.evidence).clamp(-4, 4)
             for length in lengths:
                 best = chain.viterbi(torch.zeros(length), _moves(length), functional.pad(odds[None], (0, length - 1)))
-                places = best.path[0].numpy()
-                facts = _facts(pulse, places, length, float(best.score), pulses)
-                counts.append(Count(pulse.beats, places, length, facts))
+                ways.append((pulse, length, best))
+        scores = torch.cat([best.score for *_, best in ways]).tolist()
+        counts = []
+        for (pulse, length, best), score in zip(ways, scores):
+            places = best.path[0].numpy()
+            counts.append(Count(pulse.beats, places, length, _facts(pulse, places, length, score, pulses)))
         return counts
 
     def decode(self, pulses: Sequence[Pulse], lengths: Sequence[int]) -> Count:

@@ -21,6 +21,8 @@ from chordnet.theory.key import Key
 
 _KINDS = len(labels.chords("full")) // 12  # Qualities with their basses. Each is on twelve roots, and N follows them.
 _TINY = 1e-7
+# The teachers give N where they fail, and a chart has a chord there. So N must be so many times as probable.
+_NO_CHORD_ODDS = 3
 _PRIOR_IN_KEY = 1.0  # Chosen on the validation songs.
 
 
@@ -102,6 +104,7 @@ class SongDecoder(CrfDecoder):
         """Choose the triads first, and then the chords within them, as on frames."""
         triads = "triads" if vocabulary == "full" else "majmin"
         switches = Switches(self.beat_switches, accented[1:] if len(accented) > 1 else None)
+        informed = torch.cat([informed[:, :-1], informed[:, -1:] / _NO_CHORD_ODDS], 1)
         favoured = informed * (self.inversion_favour * inversions()).exp() if vocabulary == "full" else informed
         coarse = _evidence(spans, grouped(informed, triads), self.boldness)
         fine = _evidence(spans, grouped(favoured, vocabulary), self.boldness)
