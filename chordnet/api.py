@@ -140,8 +140,11 @@ def harmonize(
     """
     if n is None and seed is not None:
         n = 1
-    styles = {genre: genre if device == "cpu" else checkpoint.load(genre, device) for genre in GENRES if not model}
-    models = _model(model) if model else {genre: _model(style) for genre, style in styles.items()}
+
+    def shipped(genre: str) -> ProgressionModel:
+        return _model(genre if device == "cpu" else checkpoint.load(genre, device))
+
+    models = _model(model) if model else {genre: shipped(genre) for genre in GENRES}
     return harmonising.harmonise(models, checkpoint.opened("melody"), read_melody(melody), _key(key), n, seed, replace)
 
 

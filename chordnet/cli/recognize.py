@@ -132,9 +132,9 @@ def run(options: argparse.Namespace) -> int:
                 heading = f"# {source}\n" if len(inputs) > 1 else ""
                 print(heading + (content.decode() if isinstance(content, bytes) else content), end="")
             reports.append({"file": files.printable(str(source)), **plain})
+        except BrokenPipeError:
+            raise
         except (ChordnetError, OSError) as error:
-            if isinstance(error, BrokenPipeError):
-                raise
             say(error)
     if options.json:
         common.report(options, lambda: reports, str)

@@ -32,12 +32,12 @@ def _picture(features: np.ndarray) -> bytes:
     return buffer.getvalue()
 
 
-def _in_every_key(chord: Chord, key: Key) -> list[str]:
-    """Return the chord's name when it is moved up by each number of semitones."""
+def _in_every_key(chord: Chord, keys: list[Key]) -> list[str]:
+    """Return the chord's name in each key. The first is its own."""
     if not chord:
-        return ["N.C."] * 12
-    others = (transposing.key_above(key, semitones) for semitones in range(1, 12))
-    return [str(chord), *(str(other.spell(chord.transposed(other.tonic - key.tonic))) for other in others)]
+        return ["N.C."] * len(keys)
+    own, *others = keys
+    return [str(chord), *(str(other.spell(chord.transposed(other.tonic - own.tonic))) for other in others)]
 
 
 def _cells(bar: charting.TimedBar, annotation: Annotation, numbers: dict[Chord, int]) -> list[dict[str, Any]]:
@@ -57,8 +57,9 @@ def _cells(bar: charting.TimedBar, annotation: Annotation, numbers: dict[Chord, 
 
 
 def _song(annotation: Annotation) -> dict[str, Any]:
-    has_chords = any(any(bar.chords) for bar in charting.whole_bars(annotation))
-    bars = charting.timed_bars(annotation) if has_chords else charting.whole_bars(annotation)
+    bars = charting.whole_bars(annotation)
+    if any(any(bar.chords) for bar in bars):
+        bars = charting.timed_bars(annotation)
     sheet = charting.as_played(bars, annotation)
     key = annotation.key or Key()
     numbers: dict[Chord, int] = {}
@@ -69,7 +70,7 @@ def _song(annotation: Annotation) -> dict[str, Any]:
         "beats": [round(time, 3) for bar in bars for time in bar.times[:-1]],
         "hasPickup": sheet.has_pickup,
         "sections": {section.first: section.name for section in sections_in(sheet.measures, sheet.has_pickup)},
-        "names": [_in_every_key(chord, key) for chord in numbers],
+        "names": [_in_every_key(chord, keys) for chord in numbers],
         "keys": [str(other) if annotation.key else "no key" for other in keys],
     }
 

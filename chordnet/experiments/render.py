@@ -38,9 +38,9 @@ class Settings(Config):
     clips: int = 100
 
 
-def _training_clip(repertoire: Repertoire, number: int) -> tuple[str, Clip]:
+def _training_clip(studio: type[Studio], repertoire: Repertoire, number: int) -> tuple[str, Clip]:
     split = "validation" if number % 20 == 19 else "train"
-    kind, clip = Studio(repertoire, split, number).training_clip()
+    kind, clip = studio(repertoire, split, number).training_clip()
     return f"{split}/{number:05}_{kind}", clip
 
 
@@ -57,12 +57,6 @@ def _song_clip(repertoire: Repertoire, number: int) -> tuple[str, Clip] | None:
     if song not in repertoire.songs:
         return None
     return f"{number:05}_{song}", Studio(repertoire, "test", number).whole_song(song)
-
-
-def _record(repertoire: Repertoire, number: int) -> tuple[str, Clip]:
-    split = "validation" if number % 20 == 19 else "train"
-    kind, clip = RecordStudio(repertoire, split, number).training_clip()
-    return f"{split}/{number:05}_{kind}", clip
 
 
 def _billboard_song(songs: list[Song], drums: Drums, number: int) -> tuple[str, Clip] | None:
@@ -84,8 +78,11 @@ def _maker(set_name: str, data: str | None) -> Maker:
         return partial(_billboard_song, billboard_chroma.songs(data), public.drums(RATE))
     repertoire = public.repertoire(data, RATE)
     if set_name == "records":
-        return partial(_record, replace(repertoire, drums=public.drums(RATE), cabinets=public.cabinets(RATE)))
-    return partial({"training": _training_clip, "bands": _band_clip, "pop909": _song_clip}[set_name], repertoire)
+        equipped = replace(repertoire, drums=public.drums(RATE), cabinets=public.cabinets(RATE))
+        return partial(_training_clip, RecordStudio, equipped)
+    if set_name == "training":
+        return partial(_training_clip, Studio, repertoire)
+    return partial({"bands": _band_clip, "pop909": _song_clip}[set_name], repertoire)
 
 
 def _write_clip(make: Maker, is_lossy: bool, folder: Path, number: int) -> None:

@@ -15,8 +15,9 @@ def frame_marks(grid: BeatGrid | None, centres: np.ndarray) -> np.ndarray:
         return marks.reshape(-1, PER_FRAME)
     ticks = np.rint((np.array(grid.beats) - centres[0]) / (centres[1] - centres[0]) * PER_FRAME).astype(int).clip(0)
     gaps = np.diff(ticks)
+    too_long = 2.5 * np.median(gaps)
     for start, gap in zip(ticks[:-1], gaps):
-        if gap < 2.5 * np.median(gaps):
+        if gap < too_long:
             marks[start : start + gap] = NO_BEAT
     kinds = np.where(np.isin(grid.beats, grid.downbeats), DOWNBEAT, LATER_BEAT if grid.downbeats else SOME_BEAT)
     inside = ticks < len(marks)

@@ -7,8 +7,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from chordnet.errors import remark
-from chordnet.theory.key import Key
-from chordnet.theory.pitch import pitch_class
+from chordnet.theory.key import KEYS, Key
 
 _USUAL_DETUNING = 0.05  # Players tune above 440 Hz more often than below.
 # Far from there, one tuning is nearly as rare as another, so the nearer is favoured by the square of its lead. With a
@@ -25,19 +24,22 @@ def semitones(tuning: float) -> float:
     return 12 * math.log2(tuning / 440)
 
 
+def is_in_doubt(detuning: float, given: Key | None) -> bool:
+    return abs(detuning) >= (_ARGUABLE if given else _AMBIGUOUS)
+
+
 def shift(
     detuning: float, heard: Float[Tensor, "24"], usual: Float[Tensor, "24"], given: Key | None, title: str
 ) -> int:
-    """Return the semitones by which to rename all the chords, which is 0 unless the tuning is in doubt.
+    """Return the semitones by which to rename all the chords, for a tuning that is in doubt.
 
     ``heard`` has the log-probability of each key at this tuning, and ``usual`` how often songs are in each.
     """
-    if abs(detuning) < (_ARGUABLE if given else _AMBIGUOUS):
-        return 0
     if given:
         usual = torch.full((24,), -math.inf)
-        usual[12 * given.minor + pitch_class(given.tonic)] = 0
-        usual[12 * (not given.minor) + pitch_class(given.tonic + (-3 if given.minor else 3))] = -1  # Its relative.
+        usual[given.number] = 0
+        relative = Key(given.tonic + (-3 if given.minor else 3), not given.minor)
+        usual[relative.number] = -1
     else:  # Minor keys are few, so each is counted with its relative major.
         by_signature = torch.logaddexp(usual[:12], usual[12:].roll(3))
         usual = torch.cat([by_signature, by_signature.roll(-3)])
@@ -48,11 +50,7 @@ def shift(
     scores = {step: float((renamed[step] + usual).logsumexp(0)) + by_tuning[step] * (not given) for step in options}
     chosen, other = sorted(options, key=lambda step: -scores[step])
     if not given:
-        keys = {step: divmod(int(renamed[step].argmax()), 12) for step in options}
-        names = {
-            step: f"{Key.of(tonic, bool(minor))} at {hertz(detuning - step):g} Hz"
-            for step, (minor, tonic) in keys.items()
-        }
+        names = {step: f"{KEYS[int(renamed[step].argmax())]} at {hertz(detuning - step):g} Hz" for step in options}
         remark(
             f"{title or 'the recording'} is about a quarter tone from 440 Hz, so its key is a choice: "
             f"{names[chosen]} is likelier than {names[other]}; --key or --tuning settles it"

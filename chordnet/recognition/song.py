@@ -155,8 +155,9 @@ class SongCrf(HasParts):
         vocabulary = self.checked_vocabulary(vocabulary)
         spans, accented, grid = self.barred(scored, hints)
         shift = 0
+        is_in_doubt = hints.tuning is None and quarter_tones.is_in_doubt(scored.detuning, hints.key)
         with self._on_host() as decoder:
-            if hints.tuning is None and decoder.is_fitted and (spans.chords[:, -1] < 0.5).any():
+            if is_in_doubt and decoder.is_fitted and (spans.chords[:, -1] < 0.5).any():
                 keys = decoder.key_odds(spans)
                 shift = quarter_tones.shift(scored.detuning, keys, decoder.keys.usual, hints.key, title)
             decoded = decoder.decode_spans(spans.transposed(shift) if shift else spans, accented, vocabulary, hints.key)

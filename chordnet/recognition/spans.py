@@ -8,7 +8,6 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from chordnet.inference.precision import to_device
 from chordnet.recognition.decoders.crf import groups_of
 
 
@@ -21,7 +20,7 @@ def grouped(probabilities: Float[Tensor, "*span chord"], vocabulary: str) -> Flo
     """Add up the probabilities of the full vocabulary's chords, by what a smaller vocabulary calls them."""
     if vocabulary == "full":
         return probabilities
-    return probabilities @ to_device(_membership(vocabulary), probabilities.device).to(probabilities.dtype)
+    return probabilities @ _membership(vocabulary).to(probabilities)
 
 
 def averaged(frames: Float[Tensor, "time value"], edges: np.ndarray, cuts: np.ndarray) -> Float[Tensor, "span value"]:

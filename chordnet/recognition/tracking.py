@@ -17,7 +17,7 @@ from chordnet.recognition.spans import averaged
 
 _SLOWEST, _FASTEST = 45, 225  # Beats a minute.
 _USUAL_TEMPO = 115
-# Chosen on the validation clips.
+# These are set by judgement. Values to either side did no better on the validation clips.
 _BONUS = 2.0  # A beat is worth taking at odds of less than even, as a pulse must go on somewhere.
 _CHANGE = 2.0  # What a tick gains where the chord is sure to change.
 _ODD_TEMPO = 1.0  # The cost of a second at twice or half the usual tempo.

@@ -61,6 +61,11 @@ class Key:
         return cls(respell(pitch_class(semitones), -3 if minor else -6), minor)
 
     @property
+    def number(self) -> int:
+        """Its place in KEYS: the major keys from C upwards, and then the minor ones."""
+        return 12 * self.minor + pitch_class(self.tonic)
+
+    @property
     def signature(self) -> int:
         """Sharps in the key signature, or minus the flats."""
         return self.tonic + MODES[self.mode_name]
@@ -149,10 +154,10 @@ def _role(chord: Chord, key: Key) -> str:
     return "subdominant" if above in (2, 5) and not outside else ("diatonic", "borrowed", "foreign")[min(outside, 2)]
 
 
-_KEYS = tuple(Key.of(tonic, minor) for minor in (False, True) for tonic in range(12))
+KEYS = tuple(Key.of(tonic, minor) for minor in (False, True) for tonic in range(12))
 
 
-def infer_key(chords: Sequence[tuple[Chord, float]], among: Sequence[Key] = _KEYS) -> Key:
+def infer_key(chords: Sequence[tuple[Chord, float]], among: Sequence[Key] = KEYS) -> Key:
     """Return the likeliest key of chords with their durations."""
     numbers: dict[Chord, int] = {}
     sounding = [(numbers.setdefault(chord, len(numbers)), beats) for chord, beats in chords if chord]

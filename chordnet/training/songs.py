@@ -20,7 +20,6 @@ from chordnet.theory import labels
 from chordnet.theory.annotation import Annotation
 from chordnet.theory.harte import write_harte
 from chordnet.theory.key import Key
-from chordnet.theory.pitch import pitch_class
 from chordnet.training.feature_cache import FeatureCache, Track
 
 _ON_THE_BEAT = 0.07  # Seconds.
@@ -151,10 +150,6 @@ def fit_counting(decoder: SongDecoder, songs: Sequence[Song]) -> None:
     _descend([decoder.bars.preference], loss, list(batched(examples, 16, strict=False)), 25, 0.05, decay=0.02)
 
 
-def key_number(key: Key) -> int:
-    return 12 * key.minor + pitch_class(key.tonic)
-
-
 def fit_keys(decoder: SongDecoder, songs: Sequence[Song], usual: Iterable[Key]) -> None:
     """``usual`` are the keys of some real songs, which settle a tuning that is in doubt."""
     profiles, answers = [], []
@@ -162,7 +157,7 @@ def fit_keys(decoder: SongDecoder, songs: Sequence[Song], usual: Iterable[Key]) 
         firsts = range(0, len(spans.chords) - _EXCERPT, _EXCERPT)
         for part in [spans, *(spans.part(first, first + _EXCERPT) for first in firsts)]:
             profiles.append(keys.profile(part))
-            answers.append(key_number(key))
+            answers.append(key.number)
 
     def loss(batch: tuple[Tensor, ...]) -> Tensor:
         return functional.cross_entropy(decoder.keys(batch[0]), batch[1], label_smoothing=0.05)
@@ -170,7 +165,7 @@ def fit_keys(decoder: SongDecoder, songs: Sequence[Song], usual: Iterable[Key]) 
     if profiles:
         batches = _in_batches(64, torch.stack(profiles), torch.tensor(answers))
         _descend(decoder.keys.train().parameters(), loss, batches, 30, 0.003, decay=0.1)
-    counts = 1 + torch.tensor([key_number(key) for key in usual], dtype=torch.long).bincount(minlength=24)
+    counts = 1 + torch.tensor([key.number for key in usual], dtype=torch.long).bincount(minlength=24)
     decoder.keys.eval().usual.copy_((counts / counts.sum()).log())
 
 

@@ -111,7 +111,9 @@ class CrfDecoder(Decoder):
         if not self.prior.is_learnt():
             return path, None
         key = self.prior.key(path, triads)
-        return self.triad_path(evidence, triads, Switches(self.switch), key), key
+        if self.prior.weight:
+            path = self.triad_path(evidence, triads, Switches(self.switch), key)
+        return path, key
 
     def decode(self, scores: Tensor, silent: Bool[Tensor, "time"], scored: str, vocabulary: str) -> Decoded:
         """Choose the triads first, and then the chords within them.

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from chordnet.inference.precision import to_device, working_type
 from chordnet.theory import labels
-from chordnet.theory.key import Key
+from chordnet.theory.key import KEYS, Key
 from chordnet.theory.pitch import pitch_class
 
 if TYPE_CHECKING:
@@ -78,8 +78,7 @@ class ChangePrior(nn.Module):
         return (changes / changes.sum(-1, keepdim=True)).log(), (shares / shares.sum(-1, keepdim=True)).log()
 
     def key(self, path: Int[Tensor, "time"], vocabulary: str) -> Key:
-        mode, tonic = divmod(int(self.key_scores(path, vocabulary).argmax()), 12)
-        return Key.of(tonic, bool(mode))
+        return KEYS[int(self.key_scores(path, vocabulary).argmax())]
 
     def key_scores(self, path: Int[Tensor, "time"], vocabulary: str) -> Float[Tensor, "mode tonic"]:
         """Return how well each key explains a path's changes, and the time that it spends on each chord."""

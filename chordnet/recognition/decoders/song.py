@@ -17,13 +17,12 @@ from chordnet.recognition.frames import allowing
 from chordnet.recognition.protocol import Decoded
 from chordnet.recognition.spans import Spans, grouped
 from chordnet.theory import labels
-from chordnet.theory.key import Key
+from chordnet.theory.key import KEYS, Key
 
 _KINDS = len(labels.chords("full")) // 12  # Qualities with their basses. Each is on twelve roots, and N follows them.
 _TINY = 1e-7
 # The teachers give N where they fail, and a chart has a chord there. So N must be so many times as probable.
 _NO_CHORD_ODDS = 3
-_PRIOR_IN_KEY = 1.0  # Chosen on the validation songs.
 
 
 def _by_chord(by_kind: Float[Tensor, "*batch kind"]) -> Float[Tensor, "*batch chord"]:
@@ -79,11 +78,10 @@ class SongDecoder(CrfDecoder):
     def key_odds(self, spans: Spans) -> Float[Tensor, "24"]:
         """Return each key's log-probability, by the network and by the prior over changes."""
         by_prior = self.prior.key_scores(grouped(spans.chords, "majmin").argmax(1), "majmin").flatten()
-        return (self.keys(profile(spans)) + _PRIOR_IN_KEY * by_prior).log_softmax(0)
+        return (self.keys(profile(spans)) + by_prior).log_softmax(0)
 
     def key_of(self, spans: Spans) -> Key:
-        minor, tonic = divmod(int(self.key_odds(spans).argmax()), 12)
-        return Key.of(tonic, bool(minor))
+        return KEYS[int(self.key_odds(spans).argmax())]
 
     def facts(self, spans: Spans, informed: Tensor, chords: Tensor, vocabulary: str) -> Float[Tensor, "span 8"]:
         """Return what the confidence goes by: how probable each chord was at each stage, and what it is."""
