@@ -5,9 +5,19 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+_LONGEST_LINE = 900
+
+
+def _shortened(message: str) -> str:
+    """A message that quotes a whole file still begins with the place, and ends with the cause."""
+    return message if len(message) <= _LONGEST_LINE else f"{message[:300]} ... {message[-200:]}"
+
 
 class ChordnetError(ValueError):
     """Something that the user can put right. The message is one line, and names the cause."""
+
+    def __str__(self) -> str:
+        return _shortened(super().__str__())
 
 
 class Unsupported(ChordnetError):
@@ -32,7 +42,7 @@ class ChordnetWarning(UserWarning):
 
 
 def remark(message: str) -> None:
-    warnings.warn(message, ChordnetWarning, stacklevel=3)
+    warnings.warn(_shortened(message), ChordnetWarning, stacklevel=3)
 
 
 @contextmanager

@@ -21,7 +21,7 @@ from chordnet.theory.symbols import is_no_chord, plain_glyphs
 _GERMAN_NOTE = r"(?:[AEae]s(?!us)|[A-Ha-h](?:is|es|#|b)?)"
 _GERMAN = re.compile(rf"(?P<root>{_GERMAN_NOTE})(?P<quality>.*?)(?:/(?P<bass>{_GERMAN_NOTE}))?")
 _SYLLABLES = {"do": "C", "ut": "C", "re": "D", "mi": "E", "fa": "F", "sol": "G", "la": "A", "si": "B"}
-_LATIN_NOTE = rf"(?i:{'|'.join(_SYLLABLES)})[#b]?"
+_LATIN_NOTE = rf"(?ai:{'|'.join(_SYLLABLES)})[#b]?"
 _LATIN = re.compile(rf"(?P<root>{_LATIN_NOTE})(?P<quality>.*?)(?:/(?P<bass>{_LATIN_NOTE}))?")
 _BRAZILIAN = re.compile(r"7M|[(/](?:5|9|11|13)[-+][)/]")
 _SEVEN_PLUS = re.compile(r"(?<=7)\+(?!\d)")
@@ -108,8 +108,8 @@ class Dialect:
 
     def key(self, text: str) -> Key:
         """Read a key, whose tonic may be named as the chords are."""
-        plain = re.sub(r"(?i)\s*\b(?:menor|mineur|minore)$", "m", text.strip())
-        plain = re.sub(r"(?i)\s*\b(?:mayor|maior|majeur|maggiore)$", "", plain)
+        plain = re.sub(r"(?i) ?\b(?:menor|mineur|minore)$", "m", " ".join(text.split()))
+        plain = re.sub(r"(?i) ?\b(?:mayor|maior|majeur|maggiore)$", "", plain)
         for dialect in (Dialect() if self.needs_key else self, Dialect(Names.LATIN), Dialect(Names.GERMAN)):
             if dialect.names != Names.LETTERS and dialect.accepts(symbol := plain.replace(" ", "")):
                 chord = dialect.chord(symbol)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from fractions import Fraction
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -13,6 +14,9 @@ from chordnet.theory.key import Key
 from chordnet.theory.measure import Measure
 from chordnet.theory.progression import MAX_BARS, Held
 from chordnet.theory.repeats import Signs, playing_order, repeats_of
+
+_BEATS_TO_A_BAR = 32  # On average,
+_SPARE_BEATS = 10_000  # with so many more in all.
 
 
 class Played(NamedTuple):
@@ -112,9 +116,17 @@ def _joined(first: tuple[Held[Cell], ...], second: tuple[Held[Cell], ...]) -> tu
     return (*first[:-1], Held(first[-1].chord, first[-1].beats + second[0].beats), *second[1:])
 
 
+def _check_length(lengths: Sequence[Fraction]) -> None:
+    """One bar may be long, as a chant's is. But whatever plays or prints a tune takes a step for each beat."""
+    beats = sum(length.numerator // length.denominator for length in lengths)
+    if beats > _SPARE_BEATS + _BEATS_TO_A_BAR * len(lengths) or beats > _BEATS_TO_A_BAR * MAX_BARS:
+        raise ChordnetError("its bars are too long; look for a wrong length of a note or a chord")
+
+
 def play_out(measures: Sequence[Measure], order: Sequence[str] = ()) -> Played:
     indices, signs = _in_order(measures, order)
     played = tuple(indices[place] for place in playing_order(signs))
+    _check_length([measures[index].beats for index in played])
     bars: list[tuple[Held[Cell], ...]] = []
     sounding: Cell = NO_CHORD
     unfinished: Measure | None = None

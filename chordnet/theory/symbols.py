@@ -15,9 +15,9 @@ _GLYPHS = str.maketrans(
 _PITCH = r"[A-Ga-g](?:##?|bb?)?"
 _SYMBOL = re.compile(rf"(?P<root>{_PITCH})(?P<quality>.*?)(?:/(?P<bass>{_PITCH}))?")
 _BODY = re.compile(
-    r"(?P<triad>(?i:minor|min|mi|dim|aug)|m(?!(?i:aj|a(?!dd|lt)))|[-+oh])?[(/]?"
-    r"(?P<major>(?i:major|maj|ma(?!dd))|[M^j])?"
-    r"(?P<dominant>(?i:dom))?"
+    r"(?P<triad>(?ai:minor|min|mi|dim|aug)|m(?!(?ai:aj|a(?!dd|lt)))|[-+oh])?[(/]?"
+    r"(?P<major>(?ai:major|maj|ma(?!dd))|[M^j])?"
+    r"(?P<dominant>(?ai:dom))?"
     r"(?P<size>6/?9|13|11|[245679])?"
 )
 _CHANGE = re.compile(

@@ -102,7 +102,9 @@ class Staff:
         """A field that names only a clef leaves the key as it is."""
         staff = self.with_options(value)
         rest = re.sub(
-            r'\S+=\S*[\w"]|\b(?:treble|bass|alto|tenor|baritone|perc)\S*', "", re.sub(r"(?<=\s)=", "♮", value)
+            r'(?<!\S)\S[^\s=]*=\S*[\w"]|\b(?:treble|bass|alto|tenor|baritone|perc)\S*',
+            "",
+            re.sub(r"(?<=\s)=", "♮", value),
         )
         rest = rest.replace("♮", "=").strip()
         if match := re.match(r"(?i)none|hp", rest):

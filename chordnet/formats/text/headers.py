@@ -70,7 +70,7 @@ def check_length(text: str) -> None:
 
 def declared_names(text: str) -> Names | None:
     """Return the names for chords that a ``notation:`` header asks for, if there is one."""
-    match = re.search(rf"(?im)^\W*(?:meta\W+)?notation\W+({'|'.join(Names)})\b", text)
+    match = re.search(rf"(?aim)^[^\w\n]*(?:meta\W+)?notation\W+({'|'.join(Names)})\b", text)
     return Names(match[1].lower()) if match else None
 
 
@@ -98,7 +98,7 @@ class Draft:
         self.grid.coming.above.append(Line(kind, text))
 
     def _set_key(self, value: str) -> None:
-        name = re.sub(r"\s*\(.*", "", value).strip("[] ")
+        name = value.partition("(")[0].strip().strip("[] ")
         self.grid.key = self.grid.dialect.key(name)
         self.change_key()
 

@@ -11,8 +11,12 @@ from chordnet.theory.directions import is_section, times_in
 Accepts = Callable[[str], bool]
 BRACKETS = re.compile(r"\[([^\[\]]*)\]")
 RECALL = "^"
-DIRECTIVE = re.compile(r"\{\s*(?P<name>[A-Za-z][\w+.]*)(?:-(?P<selector>\w+!?))?(?:[:\s]\s*(?P<value>.*?))?\s*\}")
-_TABLATURE = re.compile(r"[-–—=~\d|hpbrsvxXo/\\^*()<>. ]*[-–—]{2}[-–—=~\d|hpbrsvxXo/\\^*()<>. ]*")
+_LONGEST_WORD = 400  # Even of chords that are run together.
+DIRECTIVE = re.compile(
+    r"\{\s*(?P<name>[A-Za-z][\w+.]*)(?:-(?P<selector>\w+!?))?(?:[:\s]\s*+(?P<value>(?:.*\S)?))?\s*\}"
+)
+_TABLATURE = re.compile(r"[-–—=~\d|hpbrsvxXo/\\^*()<>. ]+")
+_DASHES = re.compile(r"[-–—]{2}")
 _FINGERING = re.compile(
     r"(?i)(?<![\w/#])(?:[x\d]{6}|[x0-5]{4}|(?:[x\d]{1,2}[-.]){3,5}[x\d]{1,2}|(?:[x\d] ){5}[x\d])(?!\w)"
 )
@@ -32,7 +36,7 @@ _SHORT_WORDS = re.compile(r"[a-h]|am|[Aa]h|[Ee]h|[DGHdgh]o|[Aa]s|[Ee]s|I|[Hh]m|[
 
 
 def is_tablature(line: str) -> bool:
-    runs = _TABLATURE.findall(line) if "-" in line or "–" in line or "—" in line else []
+    runs = filter(_DASHES.search, _TABLATURE.findall(line)) if _DASHES.search(line) else ()
     longest = max(runs, key=len, default="")
     is_string = re.match(r"\s*\|?[A-Ha-h1-6][#b]?\s?[|:\[]?[-–—\d]{3}", line) and len(longest) > 5
     return bool(is_string) or (
@@ -52,7 +56,7 @@ def is_about_playing(line: str) -> bool:
 def split_heading(line: str, accepts: Accepts) -> tuple[str, str]:
     """Return the name of the section that a line starts, if any, and the line with that name blanked."""
     match = re.match(
-        r"\s*(?:\[([^\[\]]{1,60})\]:?|([^\W_][\w '/&#.-]{0,30}(?:\([^()]*\))?):(?![|\w/])|\W*(\w[\w .#-]{2,24}))", line
+        r"\s*+(?:\[([^\[\]]{1,60})\]:?|([^\W_][\w '/&#.-]{0,30}(?:\([^()]*\))?):(?![|\w/])|\W*(\w[\w .#-]{2,24}))", line
     )
     if not match:
         return "", line
@@ -87,6 +91,10 @@ def _decorated(word: str, accepts: Accepts) -> list[Token] | None:
     return None
 
 
+def _as_remark(word: str) -> list[Token]:
+    return [Token(f"<{word.replace('<', '').replace('>', '')}>")] if re.search(r"\w", word) else []
+
+
 @lru_cache(16384)
 def _word_tokens(word: str, accepts: Accepts) -> list[Token]:
     name = re.sub(r"\*\d[\d./]*$", "", word)
@@ -94,6 +102,8 @@ def _word_tokens(word: str, accepts: Accepts) -> list[Token]:
         return [Token(word)]
     if re.fullmatch(r"[/.]+", word) or word in HOLDS:
         return [Token(sign) for sign in word]
+    if len(word) > _LONGEST_WORD:
+        return _as_remark(word)
     is_gap = name == "." or re.fullmatch(r"\{\S+,\S+\}|(?:[A-G][#b]?\?|\?[\w#]*)(?:/[A-G][#b]?)?", name)
     if accepts(name.removeprefix("/")) or is_gap:
         return [Token(word)]
@@ -106,7 +116,7 @@ def _word_tokens(word: str, accepts: Accepts) -> list[Token]:
         chords = [_decorated(part, accepts) for part in parts] if len(parts) > 1 else [None]
         if all(chords):
             return [token for tokens in chords for token in tokens or ()]
-    return [Token(f"<{word.replace('<', '').replace('>', '')}>")] if re.search(r"\w", word) else []
+    return _as_remark(word)
 
 
 def placed_tokens(line: str, accepts: Accepts) -> list[tuple[int, Token]]:

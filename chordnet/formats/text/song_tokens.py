@@ -31,7 +31,7 @@ def inline_tokens(line: str, accepts: song_lines.Accepts) -> tuple[str, list[Tok
     if "[" not in line:
         return None
     outside = BRACKETS.sub("", line)
-    between_chords = re.search(r"\][^\[\]]*\|[^\[\]]*\[", line)
+    between_chords = re.search(r"\][^\[\]|]*\|[^\[\]]*\[", line)
     if outside.count("|") > 1 or between_chords or not re.search(r"[^\W\dxX]", outside):
         line = re.sub(r"(\[[^\[\]]*\])|:?\|+:?|(?<!\S)[/.%](?!\S)", lambda m: m[1] or f"[{m[0]}]", line)
     lead_in, *pieces = BRACKETS.split(line)

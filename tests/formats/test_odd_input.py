@@ -1,0 +1,74 @@
+"""What fuzzing found. Each input once crashed a reader, or took it or a writer for ever."""
+
+import warnings
+
+import fuzz_readers
+import pytest
+
+import chordnet
+from chordnet.errors import ChordnetError
+
+RUN = 200_000  # Where a pattern backtracks over a run of this length, its test does not end.
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read_file(name, content):
+        path = tmp_path / name
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        with warnings.catch_warnings(action="ignore"):
+            return chordnet.read(path)
+
+    return read_file
+
+
+def chords_of(sheet):
+    return " ".join(str(chord) for chord, _ in sheet.chords)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("a.abc", "X:1\nK:C\nC999999999 | D8 |", "bars are too long"),
+        ("a.json", '{"bars": [["C:maj"], ["G:7"]], "beats": [[4], [1e308]]}', "bars are too long"),
+        ("a.txt", "notation: latin\n| Do | ſim |", "not a chord"),
+        ("a.txt", f"| C | {'9' * 5000} |", "too long to be a chord"),
+        ("a.txt", f"metre: {'9' * 5000}\n| C |", "write it like 3/4"),
+    ],
+    ids=lambda value: ascii(value)[:40],
+)
+def test_it_is_refused_in_one_short_line(read, name, content, cause):
+    with pytest.raises(ChordnetError, match=cause) as refusal:
+        read(name, content)
+    assert len(str(refusal.value)) < 1000
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.txt", "| C | G |" + "\n" * 90_000),
+        ("a.txt", "C   G\nla la la\n" + " " * RUN + "!"),
+        ("a.cho", "{title: a" + " " * RUN + "!\n[C]la [G]la"),
+        ("a.cho", "[C]la [G]la\n" + "9" * RUN + "-"),
+        ("a.cho", "{sog}\n| C | G " + "-" * RUN + "! |\n{eog}"),
+        ("a.abc", "X:1\nK:C clef" + "-" * RUN + '\n"C"C8 | "G"G8 |'),
+    ],
+    ids=range(6),
+)
+def test_a_long_run_of_one_character_does_not_hide_the_chords(read, name, content):
+    assert chords_of(read(name, content)) == "C G"
+
+
+def test_a_chant_with_no_bar_lines_is_not_too_long(read):
+    chant = read("a.abc", 'X:1\nM:none\nL:1/4\nK:C\n"C"' + "CDEF" * 500)
+    assert sum(beats for _, beats in chant.chords) == 2000
+
+
+def test_a_dotted_capital_is_no_part_of_mi():
+    with pytest.raises(ChordnetError, match="not a chord"):
+        chordnet.parse_chord("Cmİ")
+
+
+@pytest.mark.parametrize("reader", fuzz_readers.OTHER_SEEDS)
+def test_the_fuzzers_own_seeds_are_read(read, reader):
+    assert read(fuzz_readers.READERS[reader][0], fuzz_readers.OTHER_SEEDS[reader]).has_chords
