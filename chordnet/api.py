@@ -17,10 +17,12 @@ from chordnet.reading import read, read_melody
 from chordnet.theory.key import Key
 from chordnet.theory.lead_sheet import LeadSheet
 from chordnet.theory.progression import Metre, Progression
+from chordnet.theory.sections import bars_asked_for
 
 Model = str | Path | ProgressionModel
 Chart = str | Path | LeadSheet | Progression
 KeyName = str | Key | None
+Bars = int | range | None
 
 
 def _model(model: Model) -> ProgressionModel:
@@ -102,11 +104,17 @@ def score(chart: Chart, model: Model = "jazz", *, key: KeyName = None) -> scorin
 
 
 def substitutes(
-    chart: Chart, model: Model = "jazz", top: int = 5, *, bar: int | None = None, key: KeyName = None
+    chart: Chart,
+    model: Model = "jazz",
+    top: int = 5,
+    *,
+    bar: Bars = None,
+    section: str | None = None,
+    key: KeyName = None,
 ) -> list[reharmonising.Substitutes]:
     """Return ranked replacements for each chord of a chart, or of one bar."""
     slotted = _slotted(chart, model, key)
-    return reharmonising.substitutes(slotted, top, bar, _melody(slotted))
+    return reharmonising.substitutes(slotted, bars_asked_for(slotted.sheet, bar, section), top, _melody(slotted))
 
 
 def reharmonize(
@@ -115,12 +123,16 @@ def reharmonize(
     n: int = 1,
     *,
     amount: float = 0.3,
+    bar: Bars = None,
+    section: str | None = None,
     key: KeyName = None,
     seed: int | None = None,
 ) -> list[LeadSheet]:
     """Return n versions of a chart in which about this share of the slots has another chord."""
     slotted = _slotted(chart, model, key)
-    return reharmonising.reharmonise(slotted, amount, n, seed, _melody(slotted))
+    return reharmonising.reharmonise(
+        slotted, bars_asked_for(slotted.sheet, bar, section), amount, n, seed, _melody(slotted)
+    )
 
 
 def harmonize(

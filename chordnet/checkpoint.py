@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from chordnet import files, registry, upgrading
+from chordnet import files, registry, sweeps, upgrading
 from chordnet.components import Component
 from chordnet.errors import ChordnetError
 
@@ -80,10 +80,12 @@ def save(model: Any, path: str | Path) -> None:
 
 
 def locate(name_or_path: str | Path) -> Path:
-    """Return the file for a shipped model's name, a checkpoint, or a run's folder."""
+    """Return the file for a shipped model's name, a checkpoint, a run's folder, or a sweep's."""
     path = Path(name_or_path).expanduser()
     if str(name_or_path) in shipped_names() and not path.is_file():
         return SHIPPED / f"{name_or_path}.ckpt"
+    if sweeps.is_sweep(path):
+        path = sweeps.best_run(path)
     if path.is_dir():
         path = path / "model.ckpt"
     if not path.is_file():

@@ -57,7 +57,10 @@ def _in_bars(annotation: Annotation, tempo: float | None) -> LeadSheet:
 
 
 def _book(name: str, content: bytes, tempo: float | None = None) -> Book:
-    return [_in_bars(item, tempo) if isinstance(item, Annotation) else item for item in _contents(name, content)]
+    book: Book = []
+    for item in _contents(name, content):
+        book += [_in_bars(song, tempo) for song in item.songs or [item]] if isinstance(item, Annotation) else [item]
+    return book
 
 
 def _files(source: Path) -> Iterator[tuple[str, bytes | Exception]]:

@@ -72,6 +72,8 @@ class Transcript:
 
     @classmethod
     def _of_midi(cls, source: Path, model: Recogniser, hints: Hints) -> "Transcript":
+        if hints.has_extent:
+            raise ChordnetError(f"{source}: a start and an end are for audio")
         if not isinstance(model.front_end, NotePlanes):
             model = checkpoint.opened("notes")
         assert isinstance(model.front_end, NotePlanes)
@@ -101,16 +103,19 @@ class Transcript:
         self.annotation = replace(self.annotation, grid=grid)
         return self.annotation
 
-    def chart(self) -> LeadSheet:
-        """Put the chords in bars: a MIDI file's own, or those that were heard."""
+    def _chart(self, song: Annotation) -> LeadSheet:
+        with located(self.source):
+            sheet = charting.chart(song)
+        assert song.metre is not None
+        return replace(sheet, tempo=self.hints.bpm * float(song.metre.pulse)) if self.hints.bpm else sheet
+
+    def charts(self) -> list[LeadSheet]:
+        """Put each song's chords in bars: a MIDI file's own, or those that were heard."""
         if self.score:
             sheet = LeadSheet.of(progression_of(self.score, lambda: self.model))
-            return replace(sheet, key=self.hints.key or sheet.key)
+            return [replace(sheet, key=self.hints.key or sheet.key)]
         annotation = self.with_beats()
-        with located(self.source):
-            sheet = charting.chart(annotation)
-        assert annotation.metre is not None
-        return replace(sheet, tempo=self.hints.bpm * float(annotation.metre.pulse)) if self.hints.bpm else sheet
+        return [self._chart(song) for song in annotation.songs or [annotation]]
 
 
 def _attempt[Item, Result](work: Callable[[Item], Result], item: Item | Failure) -> Result | Failure:
@@ -190,12 +195,14 @@ def recognize(
     downbeat: float | None = None,
     bpm: float | None = None,
     metre: Metre | str | None = None,
+    start: float | None = None,
+    end: float | None = None,
 ) -> Annotation:
     """Return the timed chords, beats, key and tuning of an audio or MIDI file, or of an array or a tensor of samples.
 
     The rest say what is known already. ``tuning`` is in hertz, and ``downbeat`` is the second at which bar 1 starts.
     """
-    hints = Hints.parse(key, tuning, downbeat, bpm, metre)
+    hints = Hints.parse(key, tuning, downbeat, bpm, metre, start, end)
     if isinstance(source, np.ndarray | torch.Tensor):
         return recogniser(model).recognize(source, sample_rate, vocabulary, hints)
     return Transcript.unnamed(Path(source).expanduser(), recogniser(model), hints).named(vocabulary).annotation

@@ -1,5 +1,6 @@
 """A transcript as a file: timed labels, MIDI in time with the recording, a chart, or the page to play along from."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from fractions import Fraction
 from threading import Lock
@@ -8,7 +9,7 @@ import numpy as np
 
 from chordnet import writing
 from chordnet.errors import ChordnetError, located
-from chordnet.formats import audio, jams, lab, midi
+from chordnet.formats import audio, jams, lab, midi, table
 from chordnet.theory import charting, timing
 from chordnet.theory.annotation import Annotation
 from chordnet.theory.chord import NO_CHORD
@@ -50,21 +51,28 @@ def _page(transcript: Transcript) -> str:
     return report.page(_gridded(transcript.with_beats()), sound, transcript.heard.features.cpu().numpy())
 
 
-def content(transcript: Transcript, form: str, chart_ending: str) -> bytes | str:
-    """``form`` is lab, csv, json, jams, midi or html, or else chart, which is written as a file of this ending is."""
-    match form:
-        case "lab":
-            return lab.write(transcript.annotation)
-        case "csv":
-            return lab.write_csv(transcript.annotation)
-        case "json":
-            return lab.write_json(transcript.with_beats())
-        case "jams":
-            return jams.write(transcript.with_beats())
-        case "midi":
-            return _midi(_gridded(transcript.with_beats()))
-        case "html":
-            return _page(transcript)
-    sheet = transcript.chart()
+def _charts(transcript: Transcript, ending: str) -> list[bytes | str]:
+    sheets = transcript.charts()
+    by_file = [sheets] if table.holds_several(ending) else [[sheet] for sheet in sheets]
     with located(transcript.source), _ONE_AT_A_TIME:
-        return writing.content([sheet], ".chart" if chart_ending == ".txt" else chart_ending, writing.Options())
+        return [writing.content(in_file, ending, writing.Options()) for in_file in by_file]
+
+
+_TIMED: dict[str, Callable[[Transcript], bytes | str]] = {
+    "lab": lambda transcript: lab.write(transcript.annotation),
+    "csv": lambda transcript: lab.write_csv(transcript.annotation),
+    "json": lambda transcript: lab.write_json(transcript.with_beats()),
+    "jams": lambda transcript: jams.write(transcript.with_beats()),
+    "midi": lambda transcript: _midi(_gridded(transcript.with_beats())),
+    "html": _page,
+}
+
+
+def contents(transcript: Transcript, form: str, chart_ending: str) -> list[bytes | str]:
+    """Return one file or, for charts in a format that holds only one, a file for each song.
+
+    ``form`` is lab, csv, json, jams, midi or html, or else chart, which is written as a file of this ending is.
+    """
+    if form in _TIMED:
+        return [_TIMED[form](transcript)]
+    return _charts(transcript, ".chart" if chart_ending == ".txt" else chart_ending)

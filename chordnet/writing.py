@@ -132,7 +132,7 @@ def save(tunes: Tune | Sequence[Tune], path: str | Path, options: Options, outpu
     written = [target]
     if entry is table.JSON and isinstance(tunes, Tune):
         outputs.write(target, sheet_json.write(sheets[0]))
-    elif len(sheets) == 1 or (isinstance(entry, Notation) and entry.several):
+    elif len(sheets) == 1 or table.holds_several(target.suffix):
         outputs.write(target, content(sheets, target.suffix.lower(), options))
     else:
         written = _write_numbered(sheets, target, options, outputs)

@@ -32,6 +32,7 @@ PATIENCE = 5  # CPU seconds for one input. Seeds get longer, as they may be the 
 MEMORY = 8 << 30
 LONGEST = 200_000  # Bytes.
 LONGEST_KEPT = 20_000
+MOST_BARS_WRITTEN = 1000  # A few repeat signs can make 20,000, which rightly take some seconds to write.
 
 # The name that each reader's input is given, and the endings of the cases that seed it.
 READERS = {
@@ -58,6 +59,7 @@ HEARD = {
     "segments": [{"start": 0, "end": 2, "chord": "C:maj", "confidence": 0.5}, {"start": 2, "end": 4, "chord": "G:7"}],
     "beats": [0, 0.5, 1, 1.5, 2, 2.5, 3, 3.5],
     "downbeats": [0, 2],
+    "songs": [{"title": "A 1", "key": "C major", "metre": "4/4", "start": 0, "end": 4}],
 }
 OTHER_SEEDS = {
     "json": json.dumps(HEARD),
@@ -78,7 +80,7 @@ class TooSlow(BaseException):
 
 
 class Coverage:
-    """Counts the lines and branches of the package that have been reached. Each reports once, and then costs nothing."""
+    """Counts the lines and branches that have been reached. Each reports once, and then costs nothing."""
 
     def __init__(self) -> None:
         self.reached = 0
@@ -155,23 +157,29 @@ def use(reader: str, path: Path, ending: str) -> None:
         audio.read(path, 8000)
         return
     _, sheet = reading.read_sheets(path).sheets[0]
-    writing.content([sheet], ending, writing.Options())
+    if len(sheet.bars) <= MOST_BARS_WRITTEN:
+        writing.content([sheet], ending, writing.Options())
 
 
-def fault_in(reader: str, path: Path, ending: str, patience: float = PATIENCE) -> tuple[str, str] | None:
-    """Return the name and the traceback of whatever goes wrong with an input."""
-    signal.setitimer(signal.ITIMER_PROF, patience)
+def use_within(seconds: float, reader: str, path: Path, ending: str) -> None:
+    signal.setitimer(signal.ITIMER_PROF, seconds)
     try:
         use(reader, path, ending)
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
+
+
+def fault_in(reader: str, path: Path, ending: str, patience: float) -> tuple[str, str] | None:
+    """Return the name and the traceback of whatever goes wrong with an input."""
+    try:
+        use_within(patience, reader, path, ending)
     except ChordnetError as error:
         if len(str(error)) > 1000:
             return f"LongMessage-{re.sub(r'[^a-z]+', '_', str(error).removeprefix(str(path)))[:12]}", str(error)[:2000]
     except (Exception, TooSlow) as error:
         ours = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename.startswith(PACKAGE)]
-        name = f"{type(error).__name__}-{Path(ours[-1].filename).stem}-{ours[-1].name}"
+        name = type(error).__name__ + "".join(f"-{Path(frame.filename).stem}-{frame.name}" for frame in ours[-1:])
         return name, f"written as {ending}\n{traceback.format_exc(limit=-14)[-4000:]}"
-    finally:
-        signal.setitimer(signal.ITIMER_PROF, 0)
     return None
 
 

@@ -1,6 +1,8 @@
 """The ``chordnet`` command. Each module here declares one command, and imports the heavy parts only to run it."""
 
 import argparse
+import atexit
+import gc
 import io
 import os
 import sys
@@ -42,11 +44,18 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     return parser.parse_args(arguments)
 
 
+def _skip_last_collection() -> None:
+    """Collecting torch's objects takes longer than most commands do. But Triton, and a run's loggers, count on it."""
+    if "triton" not in sys.modules and "lightning" not in sys.modules:
+        gc.freeze()
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     options = _parse(sys.argv[1:] if arguments is None else arguments)
+    atexit.register(_skip_last_collection)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("always", ChordnetWarning)

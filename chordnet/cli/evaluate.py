@@ -9,7 +9,7 @@ from chordnet.errors import ChordnetError
 
 def declare(parser: argparse.ArgumentParser) -> None:
     scored = parser.add_mutually_exclusive_group(required=True)
-    scored.add_argument("--model", help="a shipped model's name, or a checkpoint")
+    scored.add_argument("--model", action="append", help="a shipped model, a run or a checkpoint; repeat it to compare")
     scored.add_argument("--estimates", metavar="PATH", help="label files to score against those of --data")
     parser.add_argument("--data", metavar="PATH", help="charts, labelled audio or MIDI, or reference label files")
     parser.add_argument(
@@ -31,7 +31,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
     common.device_option(parser)
 
 
-def _progressions(options: argparse.Namespace, model: Any) -> dict[str, Any]:
+def _progressions(options: argparse.Namespace, models: list[Any]) -> list[dict[str, Any]]:
     from chordnet.corpora.sources import open_corpus
     from chordnet.evaluation import infill
 
@@ -42,10 +42,11 @@ def _progressions(options: argparse.Namespace, model: Any) -> dict[str, Any]:
     corpus = open_corpus(options.corpus or "starter", options.data)
     for name, reason in corpus.skipped:
         say(f"skipped {name}: {reason}")
-    metrics = infill.evaluate(model, corpus, options.split, options.endings)
-    if metrics["infill_nll"] is None:
-        say(f"a model of kind {model.kind} cannot score a block given the chords after it, so it has no infill_nll")
-    return metrics
+    by_model = infill.compare(models, corpus, options.split, options.endings)
+    for model, metrics in zip(models, by_model):
+        if metrics["infill_nll"] is None:
+            say(f"a model of kind {model.kind} cannot score a block given the chords after it, so it has no infill_nll")
+    return by_model
 
 
 def _pair(options: argparse.Namespace, model: Any, recording: Any) -> tuple[Any, Any]:
@@ -69,7 +70,9 @@ def _chords(options: argparse.Namespace, model: Any) -> dict[str, Any]:
 
     if not options.data:
         raise ChordnetError("give the labelled audio or the reference labels with --data")
-    picture = options.plot and common.outputs(options, options.data).check(options.plot, plots.SUFFIXES)
+    picture = options.plot and common.outputs(options, options.data, *(options.model or ())).check(
+        options.plot, plots.SUFFIXES
+    )
     suffixes = transcribing.suffixes_for(model) if model else recordings.LABEL_SUFFIXES
     listed, skipped = recordings.find(options.data, options.estimates or options.labels, suffixes=suffixes)
     split = options.split or ("test" if any(recording.split == "test" for recording in listed) else "all")
@@ -90,9 +93,22 @@ def _chords(options: argparse.Namespace, model: Any) -> dict[str, Any]:
 
 
 def run(options: argparse.Namespace) -> None:
+    from chordnet import checkpoint
     from chordnet.display import terminal
     from chordnet.models.protocol import ProgressionModel
 
-    model = common.load(options) if options.model else None
-    metrics = (_progressions if isinstance(model, ProgressionModel) else _chords)(options, model)
-    common.report(options, lambda: metrics, lambda: terminal.figures(metrics))
+    models = [checkpoint.load(name, options.device) for name in options.model or ()]
+    are_progression_models = {isinstance(model, ProgressionModel) for model in models}
+    if len(are_progression_models) > 1:
+        raise ChordnetError("a progression model cannot be compared with a recogniser")
+    if options.plot and len(models) > 1:
+        raise ChordnetError("--plot draws one model's confusion")
+    if any(are_progression_models):
+        by_model = _progressions(options, models)
+    else:
+        by_model = [_chords(options, model) for model in models or [None]]
+    if len(by_model) == 1:
+        common.report(options, lambda: by_model[0], lambda: terminal.figures(by_model[0]))
+    else:
+        named = [{"model": name} | metrics for name, metrics in zip(options.model, by_model)]
+        common.report(options, lambda: named, lambda: terminal.comparison(named))

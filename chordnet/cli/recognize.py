@@ -1,8 +1,6 @@
 """Name the chords in recordings or MIDI files."""
 
 import argparse
-import atexit
-import gc
 import os
 from collections.abc import Collection
 from pathlib import Path
@@ -44,6 +42,10 @@ def declare(parser: argparse.ArgumentParser) -> None:
     known.add_argument("--tuning", type=float, metavar="HZ", help="the pitch of A, like 442")
     known.add_argument(
         "--downbeat", "--first-downbeat", type=_seconds, metavar="TIME", help="where bar 1 starts, like 0:12.5"
+    )
+    known.add_argument("--start", type=_seconds, metavar="TIME", help="take one song from here, like 3:20")
+    known.add_argument(
+        "--end", type=_seconds, metavar="TIME", help="and up to here (default: each song between pauses)"
     )
     known.add_argument("--bpm", type=float, help="beats a minute")
     known.add_argument("--metre", "--meter", help="like 3/4 or 6/8")
@@ -101,36 +103,57 @@ def _destination(options: argparse.Namespace, inputs: int) -> _Destination:
     return _Destination(form or next((name for name in TIMED if TIMED[name] == ending), "chart"), ending, path)
 
 
+def _write(contents: list[bytes | str], path: Path, outputs: Any, is_name_made_up: bool) -> list[Path]:
+    if len(contents) == 1:
+        outputs.write(path, contents[0], derived=is_name_made_up)
+        return [path]
+    paths = [path.with_stem(f"{path.stem}-song-{number}") for number in range(1, len(contents) + 1)]
+    for numbered, content in zip(paths, contents):
+        outputs.write(numbered, content, derived=True)
+    return paths
+
+
+def _print(contents: list[bytes | str], source: Path, has_heading: bool) -> None:
+    content, *others = contents
+    if others:
+        raise ChordnetError(f"{source} has {len(contents)} songs, and this format holds one; add -o DIR")
+    heading = f"# {source}\n" if has_heading else ""
+    print(heading + (content.decode() if isinstance(content, bytes) else content), end="")
+
+
 def run(options: argparse.Namespace) -> int:
     from chordnet import files, transcribing, transcripts
     from chordnet.display.progress import progress
     from chordnet.formats import lab
     from chordnet.recognition.hints import Hints
 
-    atexit.register(gc.freeze)  # Otherwise the last collection of torch's objects takes longer than a song does.
-    hints = Hints.parse(options.key, options.tuning, options.downbeat, options.bpm, options.metre)
+    hints = Hints.parse(
+        options.key, options.tuning, options.downbeat, options.bpm, options.metre, options.start, options.end
+    )
     model = transcribing.recogniser(common.load(options))
     inputs = _inputs(options.files, transcribing.suffixes_for(model))
     form, ending, file = _destination(options, len(inputs))
     outputs = common.outputs(options, *inputs)
     reports = []
+    written: list[Path] = []
 
-    def finish(transcript: transcribing.Transcript) -> tuple[bytes | str, dict[str, Any]]:
+    def finish(transcript: transcribing.Transcript) -> tuple[list[bytes | str], dict[str, Any]]:
         is_wanted = options.output or not options.json
-        content = transcripts.content(transcript, form, ending) if is_wanted else ""
-        return content, lab.to_plain(transcript.with_beats()) if options.json else {}
+        contents = transcripts.contents(transcript, form, ending) if is_wanted else []
+        return contents, lab.to_plain(transcript.with_beats()) if options.json else {}
 
     results = transcribing.each(list(inputs), model, finish, options.vocabulary, hints)
     for source, result in zip(progress(list(inputs), "Recognising"), results):
         try:
             if isinstance(result, Exception):
                 raise result
-            content, plain = result
+            contents, plain = result
             if options.output:
-                outputs.write(file or Path(options.output) / f"{inputs[source]}{ending}", content, derived=not file)
+                written += _write(
+                    contents, file or Path(options.output) / f"{inputs[source]}{ending}", outputs, not file
+                )
             elif not options.json:
-                heading = f"# {source}\n" if len(inputs) > 1 else ""
-                print(heading + (content.decode() if isinstance(content, bytes) else content), end="")
+                _print(contents, source, has_heading=len(inputs) > 1)
             reports.append({"file": files.printable(str(source)), **plain})
         except BrokenPipeError:
             raise
@@ -139,5 +162,9 @@ def run(options: argparse.Namespace) -> int:
     if options.json:
         common.report(options, lambda: reports, str)
     if options.output and reports:
-        say(f"wrote {file}" if file else f"wrote {len(reports)} of {len(inputs)} files to {options.output}")
+        say(
+            f"wrote {', '.join(map(str, written))}"
+            if len(inputs) == 1
+            else f"wrote {len(reports)} of {len(inputs)} files to {options.output}"
+        )
     return int(len(reports) < len(inputs))

@@ -44,6 +44,7 @@ def run(options: argparse.Namespace) -> None:
         if leads:
             raise
         return  # If another rank failed, Lightning would kill the first before it could say how to resume.
-    if leads:
-        plain = jobs if options.multirun else jobs[0]
-        common.report(options, lambda: plain, lambda: "\n\n".join(map(terminal.figures, jobs)))
+    if leads and options.multirun:
+        common.report(options, lambda: jobs, lambda: terminal.sweep(jobs))
+    elif leads:
+        common.report(options, lambda: jobs[0], lambda: terminal.figures(jobs[0]))

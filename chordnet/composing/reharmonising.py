@@ -1,6 +1,7 @@
 """Other chords for those in a chart: the ones that an arranger would think of, by how well they fit their place."""
 
 import math
+from collections.abc import Collection
 from itertools import groupby
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from chordnet.models.details.events import entrances
 from chordnet.models.protocol import CONTEXT, ExactModel, Outline, exact
 from chordnet.theory.chord import NO_FAMILY, Chord, family_number
 from chordnet.theory.lead_sheet import LeadSheet
+from chordnet.theory.rewriting import without_echoes
 from chordnet.theory.substitutions import Substitution, substitutions
 
 # The λ of the paper's Table 2. A model's own λ is tuned for smoothing, and is too strict to suggest anything.
@@ -25,6 +27,7 @@ _UNNAMED = -3.0  # The log-weight of a chord of no named kind, before its likene
 _SIMILAR = "similar sound"
 # Arrangers want what charts seldom have, so a probability in context counts only to this power.
 _CONTEXT_POWER = 0.3
+_GRID = 7  # Three passes over so many rewards find the right one to within 0.1 nats.
 
 
 class Substitute(NamedTuple):
@@ -139,13 +142,13 @@ def _ranked(
 
 
 @composing()
-def substitutes(slotted: Slotted, top: int = 5, bar: int | None = None, melody: Melody = None) -> list[Substitutes]:
-    """Rank replacements for every chord, or for those of one bar."""
-    if top < 1 or (bar is not None and not 1 <= bar <= len(slotted.chart.bars)):
-        raise ChordnetError(f"ask for one or more chords, in a bar from 1 to {len(slotted.chart.bars)}")
+def substitutes(slotted: Slotted, bars: Collection[int], top: int = 5, melody: Melody = None) -> list[Substitutes]:
+    """Rank replacements for the chords of these bars."""
+    if top < 1:
+        raise ChordnetError(f"ask for one or more chords, not {top}")
     model = exact(slotted.model.through_composed(), "rank substitutes")
     alternatives = _Alternatives(slotted)
-    asked = {index for index, chord in enumerate(alternatives.chords) if chord and bar in (None, slotted.bar_of[index])}
+    asked = {index for index, chord in enumerate(alternatives.chords) if chord and slotted.bar_of[index] in bars}
     spans = [span for span in slotted.spans if span.chord in asked]
     contexts = _contexts(model, slotted, spans)
     if model.details:
@@ -159,45 +162,54 @@ def substitutes(slotted: Slotted, top: int = 5, bar: int | None = None, melody: 
     ]
 
 
-def _ties(slotted: Slotted, originals: list[int]) -> list[int]:
+def _slots_of(slotted: Slotted, bars: Collection[int]) -> list[bool]:
+    """Mark the slots of these bars. A bar under repeat signs is written once, so all its playings go together."""
+    written = [slot if first < 0 else first for slot, first in enumerate(slotted.written_originals)]
+    asked = {first for first, owner in zip(written, slotted.owners) if slotted.bar_of[owner] in bars}
+    return [first in asked for first in written]
+
+
+def _ties(slotted: Slotted, originals: list[int], asked: list[bool]) -> list[int]:
     """Tie each slot to its original where they have one chord, so that a section's repeats change alike."""
-    if not slotted.model.knows_form:
-        return originals
-    repeated = zip(slotted.slots, slotted.written_originals, originals)
-    return [
-        written if written >= 0 else heard if slotted.slots[heard] == chord else -1
-        for chord, written, heard in repeated
-    ]
+    ties = []
+    for slot, (written, heard) in enumerate(zip(slotted.written_originals, originals)):
+        is_repeat = heard >= 0 and slotted.slots[heard] == slotted.slots[slot] and asked[heard] == asked[slot]
+        ties.append(written if written >= 0 else heard if is_repeat else -1)
+    return ties if slotted.model.knows_form else originals
 
 
 def _with_changes(model: ExactModel, weights: Tensor, is_change: Tensor, counts: Tensor, wanted: float) -> Tensor:
-    """Return the weights with a reward for changing. The expected changes rise with it, so close in by quarters."""
+    """Return the weights with a reward for changing. The expected changes rise with it, so close in on a grid."""
     lowest = weights.new_full((), -15.0)
-    step = 15.0
-    for _ in range(5):
-        rewards = lowest + step * torch.arange(1, 4, device=weights.device)
+    step = 60 / _GRID
+    for _ in range(3):
+        rewards = lowest + step * torch.arange(1, _GRID, device=weights.device)
         marginals = model.marginals(weights + rewards[:, None, None] * is_change)
         lowest = lowest + step * ((marginals * is_change).sum(2) @ counts < wanted).sum()
-        step /= 4
-    return (weights + (lowest + 2 * step) * is_change)[None]
+        step /= _GRID
+    return (weights + (lowest + step * _GRID / 2) * is_change)[None]
 
 
 @composing()
 def reharmonise(
-    slotted: Slotted, amount: float, n: int = 1, seed: int | None = None, melody: Melody = None
+    slotted: Slotted, bars: Collection[int], amount: float, n: int = 1, seed: int | None = None, melody: Melody = None
 ) -> list[LeadSheet]:
-    """Return charts in which, on average, this share of the slots has changed. The last chord stays."""
+    """Return charts in which, on average, this share of these bars' slots has changed. The last chord stays."""
     if not 0 <= amount <= 1:
         raise ChordnetError(f"the amount must be between 0 and 1, not {amount}")
     check_draws(n, len(slotted.slots))
     exact(slotted.model, "reharmonise")
     generator = generator_for(seed)
-    free = [bool(chord) and owner != slotted.owners[-1] for chord, owner in zip(slotted.slots, slotted.owners)]
+    asked = _slots_of(slotted, bars)
+    free = [
+        is_asked and bool(chord) and owner != slotted.owners[-1]
+        for is_asked, chord, owner in zip(asked, slotted.slots, slotted.owners)
+    ]
     if not amount or not any(free):
         return [slotted.rewritten([])] * n
 
     alternatives = _Alternatives(slotted)
-    ties = _ties(slotted, alternatives.originals)
+    ties = _ties(slotted, alternatives.originals, asked)
     first_playing = list(range(len(ties)))
     for slot, original in enumerate(ties):
         if original >= 0:
@@ -226,4 +238,5 @@ def reharmonise(
         named = by_chord[slotted.owners[first_playing[slot]]][1].get(entry)
         return named.chord if named and not model.vocabulary.voiced else alternatives.names[entry]
 
-    return [slotted.rewritten([replacement(slot, entry) for slot, entry in enumerate(row)]) for row in drawn]
+    versions = [slotted.rewritten([replacement(slot, entry) for slot, entry in enumerate(row)]) for row in drawn]
+    return [without_echoes(version, slotted.sheet) for version in versions]

@@ -98,7 +98,10 @@ def _parsed(cached: Path) -> list[Chorale]:
 
 def _chorales() -> list[Chorale]:
     """Parsing takes a minute or two, so the result is cached."""
-    import music21
+    try:
+        import music21
+    except ImportError as error:
+        raise ChordnetError("Bach's chorales come with music21, which is not installed: pip install music21") from error
 
     cached = files.cache_folder() / f"chorales-with-voices-{music21.__version__}.json"
     try:

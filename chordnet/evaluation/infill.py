@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from itertools import batched
-from typing import NamedTuple
+from itertools import batched, groupby
+from typing import Any, NamedTuple
 
 import torch
 from jaxtyping import Float
@@ -15,9 +15,12 @@ from chordnet.models.protocol import ProgressionModel
 from chordnet.models.vocabulary import Encoded
 from chordnet.theory.chord import Chord
 from chordnet.theory.corpus import Corpus, Tune
+from chordnet.theory.progression import Metre
 
 WINDOW, BLOCK = 32, 8
-_TUNES_AT_ONCE = 8
+_WHOLE_TUNES_AT_ONCE = 8
+_ENDINGS_AT_ONCE = 64
+Figures = dict[str, Any]
 
 
 class Scores(NamedTuple):
@@ -53,10 +56,12 @@ def score(model: ProgressionModel, rows: Encoded) -> Scores:
 
 def _encoded(model: ProgressionModel, rows: Sequence[Sequence[Chord]], families: bool) -> Encoded:
     """With ``families``, a label counts as all the model's chords of its family."""
+    if not families:
+        return model.vocabulary.encode(rows)
     members: dict[object, list] = {}
-    for chord in model.vocabulary if families else ():
+    for chord in model.vocabulary:
         members.setdefault(chord.simplified().sound, []).append(chord)
-    return model.vocabulary.encode([[members.get(chord.sound, chord) for chord in row] for row in rows])
+    return model.vocabulary.encode([[members.get(chord.simplified().sound, chord) for chord in row] for row in rows])
 
 
 def last_slots(model: ProgressionModel, tunes: Sequence[Tune], families: bool = False) -> Encoded:
@@ -69,30 +74,86 @@ def whole_tunes(model: ProgressionModel, tunes: Sequence[Tune], families: bool =
     return _encoded(model, [tune.progression.slots(model.slots_per_bar) for tune in tunes], families)
 
 
-def _whole_figures(model: ProgressionModel, tunes: Sequence[Tune], families: bool) -> dict[str, float | None]:
-    by_length = sorted(tunes, key=lambda tune: len(tune.progression.bars))
-    batches = progress(list(batched(by_length, _TUNES_AT_ONCE, strict=False)), "Scoring")
-    by_batch = [score(model, whole_tunes(model, batch, families)) for batch in batches]
-    scores = Scores(*map(torch.cat, zip(*by_batch)))
-    figures = scores.means() | {"infill_nll_standard_error": standard_error(scores.infill_nll)}
-    return {f"whole_{name}": figure for name, figure in figures.items()}
+def _takes(model: ProgressionModel, metre: Metre) -> bool:
+    return model.learns_whole_tunes or metre.slots == model.metre.slots
 
 
-def evaluate(
-    model: ProgressionModel, corpus: Corpus, split: str | None = None, endings_only: bool = False
-) -> dict[str, object]:
-    """Score one split: by default the test tunes, or all of them where the corpus has no splits."""
+def _in_metre(model: ProgressionModel, metre: Metre) -> ProgressionModel:
+    return model.for_metre(metre) if model.learns_whole_tunes else model
+
+
+def _metre_of(tune: Tune) -> Metre:
+    return tune.progression.metre
+
+
+def _chosen(models: Sequence[ProgressionModel], corpus: Corpus, split: str | None) -> tuple[list[Tune], Figures]:
+    """Return the tunes of a split that all the models take, in order of metre and length, and what they are."""
     split = split or ("test" if any(tune.split for tune in corpus.tunes) else "all")
-    chosen = [tune for tune in corpus.tunes if split in ("all", tune.split)]
-    tunes = [tune for tune in chosen if tune.progression.metre.slots == model.metre.slots]
+    in_split = [tune for tune in corpus.tunes if split in ("all", tune.split)]
+    tunes = [tune for tune in in_split if all(_takes(model, _metre_of(tune)) for model in models)]
     if not tunes:
-        raise ChordnetError(f"there are no {split} tunes in a metre like the model's {model.metre}")
-    endings = score(model, last_slots(model, tunes, corpus.families))
-    return {
-        **({} if endings_only else _whole_figures(model, tunes, corpus.families)),
-        **endings.means(),
-        "infill_nll_standard_error": standard_error(endings.infill_nll),
-        "split": split,
-        "tunes": len(tunes),
-        "tunes_in_other_metres": len(chosen) - len(tunes),
-    }
+        metres = " and ".join(sorted({str(model.metre) for model in models if not model.learns_whole_tunes}))
+        raise ChordnetError(
+            f"there are no {split} tunes" + (f" in a metre like the model's {metres}" if metres else "")
+        )
+    tunes.sort(key=lambda tune: (_metre_of(tune), len(tune.progression.bars)))
+    return tunes, {"split": split, "tunes": len(tunes), "tunes_in_other_metres": len(in_split) - len(tunes)}
+
+
+def _scores(model: ProgressionModel, tunes: Sequence[Tune], families: bool, whole: bool) -> Scores:
+    encode = whole_tunes if whole else last_slots
+    size = _WHOLE_TUNES_AT_ONCE if whole else _ENDINGS_AT_ONCE
+    batches = [batch for _, alike in groupby(tunes, _metre_of) for batch in batched(alike, size, strict=False)]
+    by_batch = []
+    for batch in progress(batches, "Scoring whole tunes" if whole else "Scoring endings"):
+        view = _in_metre(model, _metre_of(batch[0]))
+        by_batch.append(score(view, encode(view, batch, families)))
+    return Scores(*map(torch.cat, zip(*by_batch)))
+
+
+def _by_extent(model: ProgressionModel, tunes: Sequence[Tune], families: bool, endings_only: bool) -> dict[str, Scores]:
+    """Return the scores under the prefix that their figures have."""
+    extents = {"": False} if endings_only else {"whole_": True, "": False}
+    return {prefix: _scores(model, tunes, families, whole) for prefix, whole in extents.items()}
+
+
+def _figures(by_extent: dict[str, Scores]) -> Figures:
+    figures: Figures = {}
+    for prefix, scores in by_extent.items():
+        figures |= {prefix + name: mean for name, mean in scores.means().items()}
+        figures[f"{prefix}infill_nll_standard_error"] = standard_error(scores.infill_nll)
+    return figures
+
+
+def evaluate(model: ProgressionModel, corpus: Corpus, split: str | None = None, endings_only: bool = False) -> Figures:
+    """Score one split: by default the test tunes, or all of them where the corpus has no splits."""
+    tunes, facts = _chosen([model], corpus, split)
+    return _figures(_by_extent(model, tunes, corpus.families, endings_only)) | facts
+
+
+def _differences(own: dict[str, Scores], first: dict[str, Scores]) -> Figures:
+    """Tunes differ far more than models do, so the differences are taken tune by tune."""
+    figures: Figures = {}
+    for prefix, scores in own.items():
+        differences = Scores(*(values - others for values, others in zip(scores, first[prefix])))
+        for name, mean in differences.means().items():
+            figures[f"{prefix}{name}_difference"] = mean
+            figures[f"{prefix}{name}_difference_standard_error"] = standard_error(getattr(differences, name))
+    return figures
+
+
+def compare(
+    models: Sequence[ProgressionModel], corpus: Corpus, split: str | None = None, endings_only: bool = False
+) -> list[Figures]:
+    """Return each model's figures on the same tunes, and for all but the first their differences from its.
+
+    A model with more chords to choose from would pay for that, so unless all have the same, they name families.
+    """
+    tunes, facts = _chosen(models, corpus, split)
+    for metre in set(map(_metre_of, tunes)):
+        if len({_in_metre(model, metre).slots_per_bar for model in models}) > 1:
+            raise ChordnetError(f"the models cut a bar of {metre} into different slots, so they cannot be compared")
+    vocabularies = {frozenset(chord.sound for chord in model.vocabulary) for model in models}
+    families = corpus.families or len(vocabularies) > 1
+    first, *others = (_by_extent(model, tunes, families, endings_only) for model in models)
+    return [_figures(first) | facts, *(_figures(own) | _differences(own, first) | facts for own in others)]

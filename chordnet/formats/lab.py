@@ -142,7 +142,36 @@ def to_plain(annotation: Annotation) -> dict[str, Any]:
         "segments": segments,
         "beats": [round(time, 6) for time in annotation.beats],
         "downbeats": [round(time, 6) for time in annotation.downbeats],
+        **({"songs": [_song_to_plain(song) for song in annotation.songs]} if annotation.songs else {}),
     }
+
+
+def _song_to_plain(song: Annotation) -> dict[str, Any]:
+    """Its chords and beats are the recording's, so that there is one place to correct them."""
+    plain = to_plain(song)
+    extent = {"start": plain["segments"][0]["start"], "end": plain["segments"][-1]["end"]}
+    return {name: plain[name] for name in ("title", "key", "metre", "tempo")} | extent
+
+
+def _song(song: dict[str, Any], whole: Annotation) -> Annotation:
+    start = float(song["start"])
+    end = float(song["end"])
+    segments = tuple(segment for segment in whole if segment.end > start and segment.start < end)
+    if not segments:
+        raise ChordnetError(f"there are no segments in the song from {start:g} to {end:g} s")
+    times = {name: [time for time in getattr(whole, name) if start <= time < end] for name in ("beats", "downbeats")}
+    key = Key.parse(str(song["key"])) if song.get("key") else None
+    annotation = Annotation(segments, key, str(song.get("title") or ""), _grid(song | times), whole.tuning)
+    return annotation.covering(max(start, segments[0].start), min(end, segments[-1].end))
+
+
+def _songs(plain: dict[str, Any], whole: Annotation) -> tuple[Annotation, ...]:
+    try:
+        return tuple(_song(song, whole) for song in plain.get("songs") or ())
+    except ChordnetError:
+        raise
+    except (KeyError, TypeError, ValueError, OverflowError) as error:
+        raise ChordnetError("each of the 'songs' needs a 'start' and an 'end'") from error
 
 
 def _grid(plain: dict[str, Any]) -> BeatGrid | None:
@@ -174,7 +203,8 @@ def from_plain(plain: dict[str, Any]) -> Annotation:
         raise ChordnetError("each of the 'segments' needs a 'start', an 'end' and a 'chord'") from error
     annotation = Annotation.tidied(segments, key, str(plain.get("title") or ""))
     tuning = plain.get("tuning")
-    return replace(annotation, grid=_grid(plain), tuning=tuning if isinstance(tuning, int | float) else None)
+    whole = replace(annotation, grid=_grid(plain), tuning=tuning if isinstance(tuning, int | float) else None)
+    return replace(whole, songs=_songs(plain, whole))
 
 
 def write_json(annotation: Annotation) -> str:

@@ -16,6 +16,7 @@ from chordnet.theory.key import Key
 from chordnet.theory.notes import DEFAULT_TEMPO, END, TICKS, Note, Score
 from chordnet.theory.progression import Metre
 
+_HEADER_BYTES = 14
 _NOTE_OFF = 0x80
 _NOTE_ON = 0x90
 _CONTROL = 0xB0
@@ -199,10 +200,13 @@ def _as_latin(text: str) -> str:
 
 
 def _with_title_keys_and_tempos(content: bytes, score: Score) -> bytes:
-    """Add what pretty_midi has no place for."""
+    """Add what pretty_midi has no place for, to the first track. The others hold the notes, and are slow to parse."""
     import mido
 
-    file = mido.MidiFile(file=io.BytesIO(content))
+    header = content[:_HEADER_BYTES]
+    first_track_ends = _HEADER_BYTES + 8 + int.from_bytes(content[_HEADER_BYTES + 4 : _HEADER_BYTES + 8])
+    header_of_one_track = header[:10] + b"\0\1" + header[12:]
+    file = mido.MidiFile(file=io.BytesIO(header_of_one_track + content[_HEADER_BYTES:first_track_ends]))
     added = [(0.0, mido.MetaMessage("track_name", name=_as_latin(score.title)))] if score.title else []
     for beat, key in [(0.0, score.key), *score.key_changes]:
         plain = key and Key(key.signature + 3 * key.minor, key.minor)  # A file has no church modes.
@@ -213,7 +217,7 @@ def _with_title_keys_and_tempos(content: bytes, score: Score) -> bytes:
     file.tracks[0] = mido.merge_tracks([extra, file.tracks[0]], skip_checks=True)
     buffer = io.BytesIO()
     file.save(file=buffer)
-    return buffer.getvalue()
+    return header + buffer.getvalue()[_HEADER_BYTES:] + content[first_track_ends:]
 
 
 def write(score: Score) -> bytes:

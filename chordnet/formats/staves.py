@@ -73,7 +73,7 @@ def _take_gaps(measure: Measure, shift: int) -> None:
 
 def with_gaps_as_text(sheet: LeadSheet) -> LeadSheet:
     """Other programs know nothing of gaps, so they are written as remarks."""
-    if not sheet.gaps:
+    if not any(isinstance(change.chord, Gap) for measure in sheet.measures for change in measure.changes):
         return sheet
     measures = []
     for measure in sheet.measures:

@@ -125,3 +125,8 @@ def format_of(name: str | PurePath) -> Format | None:
     """A file with no ending is text."""
     path = PurePath(name)
     return BILLBOARD if path.name == "salami_chords.txt" else _BY_ENDING.get(path.suffix.lower() or ".txt")
+
+
+def holds_several(ending: str) -> bool:
+    entry = _BY_ENDING.get(ending.lower())
+    return isinstance(entry, Notation) and entry.several

@@ -167,8 +167,10 @@ class Recogniser(Model):
         self, heard: Heard, vocabulary: str | None = None, title: str = "", hints: Hints = NO_HINTS
     ) -> Annotation:
         vocabulary = self.checked_vocabulary(vocabulary)
-        decoded = self.decode(heard.features, vocabulary)
-        annotation = to_annotation(decoded, heard.edges, vocabulary, title, heard.signature, hints.key)
+        frames = hints.frames(heard.edges)
+        decoded = self.decode(heard.features[frames.start : frames.stop], vocabulary)
+        edges = heard.edges[frames.start : frames.stop + 1]
+        annotation = to_annotation(decoded, edges, vocabulary, title, heard.signature, hints.key)
         return replace(annotation, tuning=None if heard.detuning is None else quarter_tones.hertz(heard.detuning))
 
     @torch.no_grad()

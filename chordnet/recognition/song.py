@@ -4,6 +4,7 @@ import copy
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -12,13 +13,13 @@ from jaxtyping import Float
 from torch import Tensor
 
 from chordnet.inference import chain
-from chordnet.recognition import consistency, quarter_tones, tracking
+from chordnet.recognition import consistency, quarter_tones, takes, tracking
 from chordnet.recognition.crfs import HasParts
 from chordnet.recognition.decoders.bars import Pulse
 from chordnet.recognition.decoders.song import SongDecoder, accents
 from chordnet.recognition.frames import in_batches, in_chunks
 from chordnet.recognition.frontends import bands
-from chordnet.recognition.frontends.onsets import BandsAndOnsets
+from chordnet.recognition.frontends.onsets import TICKS, BandsAndOnsets
 from chordnet.recognition.hints import NO_HINTS, Hints
 from chordnet.recognition.networks.parts import PartsNetwork
 from chordnet.recognition.networks.pulse import PulseNetwork
@@ -30,6 +31,7 @@ from chordnet.theory.beat_grid import BeatGrid, beats_in_bar
 from chordnet.theory.progression import Metre
 
 _ROWS_ON_A_CARD = 64
+_CLEAR_BEAT = 1.0  # In log-odds.
 _FRAMES_IN_FREE_SPAN = 2  # Where there is no beat, chords may change so often.
 
 
@@ -45,6 +47,22 @@ class Scored(NamedTuple):
 
     def pulses(self, hints: Hints = NO_HINTS) -> list[Pulse]:
         return tracking.pulses(self.pulse, grouped(self.chords, "majmin"), self.edges, hints)
+
+    def stretches(self) -> list[range]:
+        """Return the frames from each pause to the next."""
+        has_chord = self.chords[:, -1].numpy() < 0.5
+        has_beat = self.pulse[:, 0].view(-1, TICKS).amax(1).numpy() > _CLEAR_BEAT
+        cuts = takes.cuts(has_chord, has_beat, bands.HOP / bands.RATE)
+        return [range(first, stop) for first, stop in pairwise([0, *cuts, len(has_chord)])]
+
+    def part(self, frames: range) -> "Scored":
+        """Return some frames as if they were a recording, in which the first is centred on time 0."""
+        first, stop = frames.start, frames.stop
+        edges = (self.edges[first : stop + 1] - first * bands.HOP / bands.RATE).clip(0)
+        pulse = self.pulse[TICKS * first : TICKS * stop]
+        return Scored(
+            edges, self.detuning, self.chords[first:stop], pulse, self.chroma[first:stop], self.silent[first:stop]
+        )
 
     def cut_at(self, beats: np.ndarray) -> Spans:
         cuts = np.concatenate([[0], beats, self.edges[-1:]])
@@ -148,11 +166,22 @@ class SongCrf(HasParts):
             for chords, confidence, key in by_span
         ]
 
-    @torch.no_grad()
     def named(
         self, scored: Scored, vocabulary: str | None = None, title: str = "", hints: Hints = NO_HINTS
     ) -> Annotation:
+        """Name each stretch between pauses on its own, or only the one that is asked for."""
         vocabulary = self.checked_vocabulary(vocabulary)
+        asked = hints.frames(scored.edges)
+        stretches = []
+        for frames in [asked] if hints.has_extent else scored.stretches():
+            origin = frames.start * self.hop / self.rate
+            start, end = scored.edges[[frames.start, frames.stop]].tolist()
+            song = self._named_song(scored.part(frames), vocabulary, title, hints.within(origin, end))
+            stretches.append(song.delayed(origin).covering(start, end))
+        return takes.joined(stretches) if len(stretches) > 1 else stretches[0]
+
+    @torch.no_grad()
+    def _named_song(self, scored: Scored, vocabulary: str, title: str, hints: Hints) -> Annotation:
         spans, accented, grid = self.barred(scored, hints)
         shift = 0
         is_in_doubt = hints.tuning is None and quarter_tones.is_in_doubt(scored.detuning, hints.key)

@@ -7,7 +7,6 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from chordnet.errors import ChordnetError
 from chordnet.inference import chain
 from chordnet.recognition.decoders.bars import Count, Pulse
 from chordnet.recognition.decoders.crf import Switches
@@ -87,8 +86,6 @@ def pulses(
     from chordnet.recognition.decoders.beats import refined
 
     end = float(edges[-1])
-    if hints.downbeat is not None and hints.downbeat >= end:
-        raise ChordnetError(f"the first downbeat is at {hints.downbeat:g} s, but the recording ends at {end:.1f} s")
     of_beat = odds[:, 0].numpy()
     music = np.concatenate([edges[:-1][triads[:, -1].numpy() < 0.5], np.flatnonzero(of_beat > 1) / TICK_RATE])
     if not len(music):

@@ -7,13 +7,14 @@ from itertools import accumulate
 from chordnet.errors import ChordnetError
 from chordnet.synthesis import STYLES, comping, grooves
 from chordnet.synthesis.grooves import Groove
-from chordnet.synthesis.style_choice import has_jazz_chords, style_for
+from chordnet.synthesis.style_choice import style_for
 from chordnet.synthesis.swing import swung
 from chordnet.synthesis.timeline import timeline_of
 from chordnet.theory.lead_sheet import LeadSheet
 from chordnet.theory.notating import score_of
 from chordnet.theory.notes import END, MELODY_PART, Note, Score
 from chordnet.theory.progression import Held
+from chordnet.theory.styles import has_jazz_chords
 
 _GROOVES = {
     "swing": grooves.SWING,
@@ -46,7 +47,7 @@ def perform(sheet: LeadSheet, style: str | None = None) -> Score:
     if style in _PLAIN_STYLES:
         notes = melody + _PLAIN_STYLES[style](chords)
     else:
-        groove = grooves.JAZZ_WALTZ if style == "waltz" and has_jazz_chords(sheet) else _GROOVES[style]
+        groove = grooves.JAZZ_WALTZ if style == "waltz" and has_jazz_chords(sheet.outline) else _GROOVES[style]
         notes = _in_groove(groove, sheet, melody)
         score = replace(score, programs=(groove.program, *score.programs[1:]))
     starts = accumulate((held.beats for held in chords), initial=Fraction(0))

@@ -52,7 +52,8 @@ class Timbre:
         turns, fading = (
             np.float32(values[audible, None]) for values in (hertz, self.decay + self.damping * (numbers - 1))
         )
-        partials = np.sin(2 * np.pi * (turns * time % 1)) * np.exp(-fading * time)
+        cycles = turns * time
+        partials = np.sin(2 * np.pi * (cycles - np.floor(cycles))) * np.exp(-fading * time)
         return np.float32(levels[audible] / np.linalg.norm(levels)) @ partials * np.minimum(1, time / self.attack)
 
 

@@ -1,7 +1,7 @@
 """Chords in time, as label files and recognisers give them."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from chordnet.errors import ChordnetError
@@ -39,6 +39,7 @@ class Annotation:
     title: str = ""
     grid: BeatGrid | None = None
     tuning: float | None = None  # The pitch of A, in hertz.
+    songs: tuple["Annotation", ...] = ()  # Where pauses part a recording, each song in it, at the recording's times.
 
     @classmethod
     def tidied(cls, segments: Iterable[Segment], key: Key | None = None, title: str = "") -> "Annotation":
@@ -58,6 +59,18 @@ class Annotation:
                 kept[-1] = kept[-1]._replace(end=segment.start)
             kept.append(segment._replace(start=max(segment.start, 0.0)))
         return cls(tuple(segment for segment in kept if segment.end > segment.start), key, title)
+
+    def delayed(self, seconds: float) -> "Annotation":
+        """Return the chords and beats as they would be so much later."""
+        segments = (segment._replace(start=segment.start + seconds, end=segment.end + seconds) for segment in self)
+        return replace(self, segments=tuple(segments), grid=self.grid and self.grid.delayed(seconds))
+
+    def covering(self, start: float, end: float) -> "Annotation":
+        """Return it with the first chord starting, and the last one ending, at just these times."""
+        segments = list(self.segments)
+        segments[0] = segments[0]._replace(start=start)
+        segments[-1] = segments[-1]._replace(end=end)
+        return replace(self, segments=tuple(segments))
 
     def __iter__(self) -> Iterator[Segment]:
         return iter(self.segments)

@@ -35,6 +35,10 @@ class BeatGrid:
         usual = Metre(min(99, round(median(lengths))), 4) if lengths else Metre()
         return cls(tuple(times), tuple(times[first] for first in firsts), metre or usual)
 
+    def delayed(self, seconds: float) -> "BeatGrid":
+        beats, downbeats = (tuple(time + seconds for time in times) for times in (self.beats, self.downbeats))
+        return BeatGrid(beats, downbeats, self.metre)
+
     @property
     def tempo(self) -> float:
         """Beats a minute, leaving out pauses and passages at another speed."""

@@ -15,6 +15,7 @@ from chordnet.theory.lead_sheet import LeadSheet
 from chordnet.theory.progression import Bar, Held, Metre, Progression, merged
 
 _SURE_OF_PICKUP = 0.5
+_LONGEST_BEAT = 4.0  # Seconds.
 
 
 class TimedBar(NamedTuple):
@@ -32,12 +33,25 @@ def _evenly(start: float, end: float, period: float) -> list[float]:
     return np.linspace(start, end, round((end - start) / period), endpoint=False).tolist()
 
 
+def _through_pauses(grid: BeatGrid, period: float) -> BeatGrid:
+    """Keep counting between one song and the next."""
+    beats = list(grid.beats)
+    downbeats = list(grid.downbeats)
+    for last, following in pairwise(grid.beats):
+        if following - last > max(_LONGEST_BEAT, 2 * period):
+            counted = _evenly(last, following, period)[1:]
+            beats += counted
+            downbeats += counted[:: beats_in_bar(grid.metre)] if grid.downbeats else []
+    return BeatGrid(tuple(sorted(beats)), tuple(sorted(downbeats)), grid.metre)
+
+
 def whole_bars(annotation: Annotation) -> list[TimedBar]:
     """Return bars that cover all the recording. The first is short if the recording does not start on a downbeat."""
     grid = annotation.grid
     if grid is None:
         raise ChordnetError("no beat could be found, so there are no bars; give the tempo with --bpm")
     period = 60 / grid.tempo
+    grid = _through_pauses(grid, period)
     before = _evenly(0, grid.beats[0], period)
     times = [*before, *grid.beats[:-1], *_evenly(grid.beats[-1], max(annotation.end, grid.beats[-1]), period)]
     times.append(max(annotation.end, grid.beats[-1]))
@@ -99,6 +113,11 @@ def as_played(bars: list[TimedBar], annotation: Annotation) -> LeadSheet:
 
 
 def chart(annotation: Annotation) -> LeadSheet:
-    """Return what ``recognize`` heard as a lead sheet, with its sections marked and its repeats folded."""
+    """Return what ``recognize`` heard as a lead sheet, with its sections marked and its repeats folded.
+
+    Several ``songs`` come one after another. For a sheet each, call this on each of them.
+    """
+    if len(annotation.songs) == 1:
+        (annotation,) = annotation.songs
     sheet = as_played(timed_bars(annotation), annotation)
     return replace(sheet, measures=folded(sheet.measures, sheet.has_pickup))

@@ -9,12 +9,13 @@ from typing import NamedTuple
 
 from chordnet.errors import ChordnetError
 from chordnet.theory.chord import NO_CHORD
-from chordnet.theory.gap import Cell
+from chordnet.theory.gap import Cell, Gap
 from chordnet.theory.key import Key
 from chordnet.theory.measure import Measure
-from chordnet.theory.progression import MAX_BARS, Held
+from chordnet.theory.progression import MAX_BARS, Held, check_tempo
 from chordnet.theory.repeats import Signs, playing_order, repeats_of
 
+_MOST_IN_A_BAR = 500
 _BEATS_TO_A_BAR = 32  # On average,
 _SPARE_BEATS = 10_000  # with so many more in all.
 
@@ -123,7 +124,19 @@ def _check_length(lengths: Sequence[Fraction]) -> None:
         raise ChordnetError("its bars are too long; look for a wrong length of a note or a chord")
 
 
+def _check_bars(measures: Sequence[Measure]) -> None:
+    for number, measure in enumerate(measures, 1):
+        check_tempo(measure.tempo)
+        if len(measure.changes) + len(measure.alternatives) + len(measure.texts) > _MOST_IN_A_BAR:
+            raise ChordnetError(
+                f"bar {number} has more than {_MOST_IN_A_BAR} chords and remarks; are bar lines missing?"
+            )
+        if measure.alternatives and any(isinstance(other.chord, Gap) for other in measure.alternatives):
+            raise ChordnetError(f"bar {number}: a chord in brackets is an alternative, and cannot be a gap")
+
+
 def play_out(measures: Sequence[Measure], order: Sequence[str] = ()) -> Played:
+    _check_bars(measures)
     indices, signs = _in_order(measures, order)
     played = tuple(indices[place] for place in playing_order(signs))
     _check_length([measures[index].beats for index in played])

@@ -25,6 +25,17 @@ def _spelled_out(measure: Measure, bar: tuple, start: Fraction) -> list[Change]:
     return changes
 
 
+def without_echoes(sheet: LeadSheet, original: LeadSheet) -> LeadSheet:
+    """Where new chords have made a bar name one chord twice running, name it once. One that carries words stays."""
+    measures = []
+    for measure, before in zip(sheet.measures, original.measures):
+        if measure.changes != before.changes:
+            later = [b for a, b in pairwise(measure.changes) if b.chord != a.chord or b.words]
+            measure = replace(measure, changes=[*measure.changes[:1], *later])
+        measures.append(measure)
+    return replace(sheet, measures=tuple(measures))
+
+
 class _Version(NamedTuple):
     """One measure under new chords: with a symbol at its start, and without."""
 

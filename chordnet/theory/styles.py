@@ -2,6 +2,7 @@
 
 import re
 
+from chordnet.theory.chord import QUALITIES, Chord
 from chordnet.theory.pitch import pitch_class
 from chordnet.theory.progression import Metre, Progression
 
@@ -13,6 +14,19 @@ _WORDS = {"bossa": "bossa|samba|latin", "ballad": "ballad", "blues": "blues", "s
 def style_named(text: str) -> str:
     """Return the style in a description such as "Medium Up Swing", or none."""
     return next((style for style, words in _WORDS.items() if re.search(words, text.casefold())), "")
+
+
+def _is_jazz_chord(chord: Chord) -> bool:
+    return bool(chord.intervals & {9, 10, 11}) and chord.degrees != QUALITIES["7"]
+
+
+def has_jazz_chords(progression: Progression) -> bool:
+    """Say whether sixths and sevenths abound. Folk tunes have dominant sevenths too, but not all the time."""
+    sounding = [held for held in progression.chords if held.chord]
+    beats = sum(held.beats for held in sounding)
+    jazz_beats = sum(held.beats for held in sounding if _is_jazz_chord(held.chord))
+    dominant_beats = sum(held.beats for held in sounding if held.chord.degrees == QUALITIES["7"])
+    return 4 * jazz_beats > beats or 4 * (jazz_beats + dominant_beats) > 3 * beats
 
 
 def is_twelve_bar_blues(progression: Progression) -> bool:

@@ -144,6 +144,7 @@ def _job_of_sweep(composed: DictConfig, given: set[str], mailbox: Path) -> float
         outcome = _job(composed, given)
     except (ChordnetError, OSError) as error:
         outcome = {"error": str(error)}
+    outcome["overrides"] = [override.lstrip("+") for override in HydraConfig.get().overrides.task]
     files.write(mailbox / f"{HydraConfig.get().job.num:06}.json", json.dumps(outcome))
     return outcome.get("validation_loss") or math.nan
 
@@ -157,6 +158,9 @@ def _sweep(overrides: Sequence[str], given: set[str], folder: Path) -> list[Metr
     for outcome in outcomes:
         if "error" in outcome:
             raise ChordnetError(outcome["error"])
+    shared = set.intersection(*(set(outcome["overrides"]) for outcome in outcomes)) if outcomes else set()
+    for outcome in outcomes:
+        outcome["overrides"] = " ".join(override for override in outcome["overrides"] if override not in shared)
     return outcomes
 
 

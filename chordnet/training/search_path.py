@@ -57,7 +57,9 @@ def _offer_kind(kind: str, folders: Sequence[Path]) -> None:
     defaults = [{"override /optimizer": "gradient"}]
     if issubclass(model_class, Recogniser):
         defaults.insert(0, {"override /data": "audio"})
-    node = {"defaults": defaults, "model": {"kind": kind}, "optimizer": {"lr": 0.003}}
+    # Tables of logits have far to go, where a network's weights want small steps.
+    rate = 0.05 if issubclass(model_class, LatentModel) else 0.003
+    node = {"defaults": defaults, "model": {"kind": kind}, "optimizer": {"lr": rate}}
     ConfigStore.instance().store(kind, node, group="model", package="_global_")
 
 

@@ -8,14 +8,14 @@ from typing import Any
 
 import torch
 from lightning import Trainer
-from lightning.pytorch.callbacks import Callback, ProgressBar, RichProgressBar
+from lightning.pytorch.callbacks import Callback, ProgressBar
 from lightning.pytorch.loggers import CSVLogger, Logger, TensorBoardLogger
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from chordnet import files
 from chordnet.errors import ChordnetError
-from chordnet.training import targets
+from chordnet.training import progress, targets
 from chordnet.training.settings import Config, Gradient
 
 # Lightning's advertisements, and its advice on data loaders that do not apply here. This is done on import so
@@ -106,20 +106,24 @@ def _loggers(settings: dict[str, Any], folder: Path) -> list[Logger]:
     return loggers + targets.instantiate_each("logger", others, Logger)
 
 
+def _has_bar(callbacks: list[Callback]) -> bool:
+    return any(isinstance(callback, ProgressBar) for callback in callbacks)
+
+
 def build(config: Config, folder: Path, built_in_callbacks: list[Callback], has_unused: bool = False) -> Trainer:
     """``has_unused`` says that the loss leaves out some parameters, which DDP must then be told to look for."""
     _check_options(config)
     settings = config.trainer
     callbacks = built_in_callbacks + targets.instantiate_each("callbacks", config.callbacks, Callback)
-    if settings.enable_progress_bar and not any(isinstance(callback, ProgressBar) for callback in callbacks):
-        callbacks.append(RichProgressBar(console_kwargs={"stderr": True}))
+    if settings.enable_progress_bar and not _has_bar(callbacks):
+        callbacks.append(progress.reporter(folder.name))
     strategy = _built("strategy", settings.strategy)
     arguments = {
         **hardware(settings.accelerator, settings.devices),
         "num_nodes": settings.num_nodes,
         "strategy": _FINDING_UNUSED.get(strategy, strategy) if has_unused else strategy,
         "precision": settings.precision,
-        "enable_progress_bar": settings.enable_progress_bar,
+        "enable_progress_bar": settings.enable_progress_bar and _has_bar(callbacks),
         "max_epochs": config.optimizer.epochs,
         "gradient_clip_val": getattr(config.optimizer, "clip", None),
         "num_sanity_val_steps": -1 if config.start_from else 0,

@@ -1,5 +1,6 @@
 """What fuzzing found. Each input once crashed a reader, or took it or a writer for ever."""
 
+import json
 import warnings
 
 import fuzz_readers
@@ -31,6 +32,8 @@ def chords_of(sheet):
     [
         ("a.abc", "X:1\nK:C\nC999999999 | D8 |", "bars are too long"),
         ("a.json", '{"bars": [["C:maj"], ["G:7"]], "beats": [[4], [1e308]]}', "bars are too long"),
+        ("a.txt", "| C | G |\ntempo: 1e308\n| C |", "between 4 and 1000"),
+        ("a.txt", "| " + "C G " * 5000 + "|", "are bar lines missing"),
         ("a.txt", "notation: latin\n| Do | ſim |", "not a chord"),
         ("a.txt", f"| C | {'9' * 5000} |", "too long to be a chord"),
         ("a.txt", f"metre: {'9' * 5000}\n| C |", "write it like 3/4"),
@@ -48,12 +51,13 @@ def test_it_is_refused_in_one_short_line(read, name, content, cause):
     [
         ("a.txt", "| C | G |" + "\n" * 90_000),
         ("a.txt", "C   G\nla la la\n" + " " * RUN + "!"),
+        ("a.txt", "key: C\n" + "\n" * 90_000 + "[C]la [G]la"),
         ("a.cho", "{title: a" + " " * RUN + "!\n[C]la [G]la"),
         ("a.cho", "[C]la [G]la\n" + "9" * RUN + "-"),
         ("a.cho", "{sog}\n| C | G " + "-" * RUN + "! |\n{eog}"),
         ("a.abc", "X:1\nK:C clef" + "-" * RUN + '\n"C"C8 | "G"G8 |'),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_long_run_of_one_character_does_not_hide_the_chords(read, name, content):
     assert chords_of(read(name, content)) == "C G"
@@ -72,3 +76,19 @@ def test_a_dotted_capital_is_no_part_of_mi():
 @pytest.mark.parametrize("reader", fuzz_readers.OTHER_SEEDS)
 def test_the_fuzzers_own_seeds_are_read(read, reader):
     assert read(fuzz_readers.READERS[reader][0], fuzz_readers.OTHER_SEEDS[reader]).has_chords
+
+
+@pytest.mark.parametrize("ending", [".abc", ".musicxml"])
+def test_a_gap_in_a_bar_that_is_never_played_is_written(tmp_path, ending):
+    unplayed = chordnet.read("| C <Fine> | G <D.C. al Fine> | ? |")
+    assert not unplayed.gaps
+    (path,) = chordnet.write(unplayed, tmp_path / f"a{ending}")
+    assert str(chordnet.read(path).measures[2].changes[0].chord) == "?"
+
+
+def test_a_gap_is_no_alternative(read, tmp_path):
+    (path,) = chordnet.write(chordnet.read("[A]\n| C (Db7) | G |"), tmp_path / "a.json")
+    plain = json.loads(path.read_text())
+    plain["sheet"] = json.loads(json.dumps(plain["sheet"]).replace("Db:7", "?").replace("Db7", "?"))
+    with pytest.raises(ChordnetError, match="gap"):
+        read("b.json", json.dumps(plain))

@@ -31,6 +31,12 @@ def _scrambled(music: str) -> str:
     return "".join(pieces) + music[start:]
 
 
+def _turned_round(composer: str) -> str:
+    """A link has the surname first, for sorting, and the app turns round any name of two words to show it."""
+    names = composer.split()
+    return " ".join(reversed(names)) if len(names) == 2 else composer
+
+
 def _current_songs(fields: list[str]) -> Iterator[Song]:
     """Any field may be empty, so a song is found by its music, and not by the ``===`` between songs."""
     for place, music in enumerate(fields):
@@ -42,13 +48,13 @@ def _current_songs(fields: list[str]) -> Iterator[Song]:
             plain = _scrambled(music.removeprefix(_MARKER))
             for shorthand, cells in _SHORTHANDS.items():
                 plain = plain.replace(shorthand, cells)
-            yield Song(title, composer, style, key, plain, "".join(fields[place + 2 : place + 3]))
+            yield Song(title, _turned_round(composer), style, key, plain, "".join(fields[place + 2 : place + 3]))
 
 
 def _older_songs(fields: list[str]) -> Iterator[Song]:
     for start in range(0, len(fields) - 5, 6):
         title, composer, style, key, spare, music = fields[start : start + 6]
-        yield Song(title, composer, style, spare if key == "n" else key, music)
+        yield Song(title, _turned_round(composer), style, spare if key == "n" else key, music)
 
 
 def has_links(text: str) -> bool:
@@ -75,7 +81,8 @@ def _encoded(sheet: LeadSheet) -> str:
     music = song.music
     for shorthand, cells in _SHORTHANDS.items():
         music = music.replace(cells, shorthand)
-    names = [_field(song.title) or "Untitled", _field(song.composer) or "Unknown", "", _field(song.style), song.key]
+    composer = _turned_round(_field(song.composer)) or "Unknown"
+    names = [_field(song.title) or "Untitled", composer, "", _field(song.style), song.key]
     return "=".join([*names, "", _MARKER + _scrambled(music), "", song.tempo or "0", "0"])
 
 

@@ -20,6 +20,7 @@ from chordnet.theory.measure import Change, Measure
 from chordnet.theory.pitch import pitch_class, pitch_name, respell
 from chordnet.theory.playing import completes, explicit
 from chordnet.theory.progression import Metre
+from chordnet.theory.styles import has_jazz_chords
 from chordnet.theory.symbols import write_quality
 
 _QUALITIES = (
@@ -167,13 +168,22 @@ def _timing(sheet: LeadSheet) -> list[object]:
     return [[beats for _, beats in bar] for bar in bars]
 
 
+def _style(sheet: LeadSheet) -> str:
+    """The app chooses its backing by the style, so a chart of triads must not be left to swing."""
+    if sheet.style:
+        return sheet.style
+    if sheet.metre == Metre(3, 4):
+        return "Waltz"
+    return "Medium Swing" if has_jazz_chords(sheet.outline) else "Rock Pop"
+
+
 def song_of(sheet: LeadSheet) -> Song:
     """Repeats that the app could not follow are written out."""
     page = sheet.laid_out().with_chords().complete().on_the_page()
     key = Key.of(pitch_class(page.tonality.tonic), page.tonality.minor)
     tempo = f"{page.tempo:.0f}" if page.tempo else ""
     name = pitch_name(key.tonic) + ("-" if key.minor else "")
-    song = Song(page.title, page.composer, page.style or "Medium Swing", name, _music(_whole_bars(page)), tempo)
+    song = Song(page.title, page.composer, _style(page), name, _music(_whole_bars(page)), tempo)
     if _downbeats(reading.sheet_of(song)) != _downbeats(words.without_notes(page)):
         remark(f"iReal Pro cannot follow the repeats of {page.title or 'the tune'}, so they are written out")
         song = song._replace(music=_music(_whole_bars(page.written_out())))

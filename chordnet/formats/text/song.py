@@ -113,11 +113,11 @@ class Song:
         text = line.strip()
         above = self.grid.coming.above
         is_opening = not self.grid.measures and not self.inside and not self.grid.coming.section
-        is_first = is_opening and not any(other.kind == Kind.WORDS and other.text for other in above)
+        is_first = is_opening and text and not any(other.kind == Kind.WORDS and other.text for other in above)
         if is_first and re.search(r"\w", text) and "title" not in self.draft.words:
             self.draft.set("title", text)
             self.titled_by_line = True
-        elif is_first and text and self.titled_by_line and not above and "composer" not in self.draft.words:
+        elif is_first and self.titled_by_line and not above and "composer" not in self.draft.words:
             self.draft.set("composer", re.sub(r"(?i)^by\s+", "", text))
         elif text or self.grid.measures or above:
             self.draft.add_line(Kind.WORDS, line.rstrip())

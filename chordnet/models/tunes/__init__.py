@@ -37,6 +37,7 @@ _CAUTION = 0.8  # The temperature at which whole tunes are composed.
 _RESTLESSNESS = 1.2  # In nats.
 _SLOTS_AT_ONCE = 1 << 20  # Over all the cases of one sweep,
 _OPEN_SLOTS_AT_ONCE = 1 << 15  # and where they share little.
+_CASES_ON_A_CPU = 6400  # With more, the states of one slot no longer fit in its cache.
 
 
 class TuneModel(PlacedChain):
@@ -153,7 +154,10 @@ class TuneModel(PlacedChain):
         """Yield the rows that one sweep takes, and their length."""
         for time in lengths.unique().tolist():
             cases = self._forms(time).count * (2 if self.minor is None else 1)
-            for numbers in (lengths == time).nonzero()[:, 0].split(max(1, slots_at_once // (cases * time))):
+            most_cases = slots_at_once // time
+            if self.device.type == "cpu":
+                most_cases = min(most_cases, _CASES_ON_A_CPU)
+            for numbers in (lengths == time).nonzero()[:, 0].split(max(1, most_cases // cases)):
                 yield numbers.tolist(), time
 
     def _log_sums(self, weights: Symbols, lengths: Tensor, slots_at_once: int) -> Float[Tensor, "batch"]:

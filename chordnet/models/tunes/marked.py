@@ -23,7 +23,7 @@ def _as_new(library: Library, section: Passage, per_bar: int) -> dict[Form, floa
 def _as_repeat(library: Library, section: Passage, earlier: Sequence[Passage], per_bar: int) -> dict[Form, float]:
     """It follows the first section of its name, or the latest. No ending takes more than a quarter of it."""
     ways: Any = Counter()
-    for original in {earlier[0], earlier[-1]}:
+    for original in dict.fromkeys([earlier[0], earlier[-1]]):
         shared = min(section.stop - section.start, original.stop - original.start)
         for bars, weight in zip(ENDING_BARS, library.endings.tolist()):
             if 4 * bars * per_bar <= shared:
