@@ -20,7 +20,7 @@ FIGURE = """<div style="flex:1"><p style="margin:0 0 10px;text-align:center">{}<
 def main(run: Path, picture: Path) -> None:
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 860, "height": 830})
+        page = browser.new_page(viewport={"width": 1060, "height": 920})
         page.goto((run / "tune.html").resolve().as_uri())
         page.evaluate("document.querySelector('audio').currentTime = 4.6")
         page.wait_for_timeout(500)

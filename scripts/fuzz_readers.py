@@ -32,7 +32,7 @@ PATIENCE = 5  # CPU seconds for one input. Seeds get longer, as they may be the 
 MEMORY = 8 << 30
 LONGEST = 200_000  # Bytes.
 LONGEST_KEPT = 20_000
-MOST_BARS_WRITTEN = 1000  # A few repeat signs can make 20,000, which rightly take some seconds to write.
+MOST_BEATS_WRITTEN = 3000  # A few repeat signs can make 20,000 bars, which rightly take longer to write.
 
 # The name that each reader's input is given, and the endings of the cases that seed it.
 READERS = {
@@ -157,7 +157,7 @@ def use(reader: str, path: Path, ending: str) -> None:
         audio.read(path, 8000)
         return
     _, sheet = reading.read_sheets(path).sheets[0]
-    if len(sheet.bars) <= MOST_BARS_WRITTEN:
+    if sum(beats for _, beats in sheet.chords) <= MOST_BEATS_WRITTEN:
         writing.content([sheet], ending, writing.Options())
 
 
@@ -194,8 +194,8 @@ def fuzz(reader: str, work: Path, seconds: float, coverage: Coverage) -> int:
     faults: dict[str, int] = {}
     runs = 0
     coverage.restart()
-    deadline = time.monotonic() + seconds
-    while time.monotonic() < deadline:
+    deadline = time.process_time() + seconds
+    while time.process_time() < deadline:
         content = waiting.pop() if waiting else rng.choice(corpus)
         for _ in range(0 if waiting else rng.choice([1, 1, 2, 3, 6])):
             content = mutated(content, rng.choice(corpus), words, rng)
@@ -224,7 +224,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("work", type=Path)
     parser.add_argument("readers", nargs="*", choices=READERS)
-    parser.add_argument("--seconds", type=float, default=600, help="for each reader")
+    parser.add_argument("--seconds", type=float, default=600, help="of the processor, for each reader")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     signal.signal(signal.SIGPROF, give_up)

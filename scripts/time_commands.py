@@ -1,96 +1,106 @@
-"""Time every command from a cold start, and its Python call once warm, on a small input and a large one.
+"""Time every command from a cold start, and its Python call once warm, on inputs of three sizes.
 
-    python scripts/time_commands.py [--seed 0]
+    python scripts/time_commands.py [--seed 0] [--against CHECKOUT]
 
-The inputs are made afresh from the seed: 8 and 320 bars, and 10 seconds and 30 minutes of MP3. Times are wall
-seconds, and memory is the command's peak.
+The inputs are made afresh from the seed. Times are wall seconds, and memory is the command's peak. With --against,
+the version in another checkout is timed too, turn about. Link its conf/ into its chordnet/ first.
 """
 
 import argparse
 import os
-import subprocess
 import sys
 import tempfile
-import time
-import timeit
+import warnings
 from pathlib import Path
+from typing import NamedTuple
 
+import measured
 import numpy as np
 
 import chordnet
 from chordnet.display import terminal
-from chordnet.evaluation import infill
 from chordnet.formats import audio
-from chordnet.formats.text.writing import chart
-from chordnet.reading import read_corpus
 from chordnet.synthesis.clips import synthetic_clip
 
-# A small process of its own starts each command, because a child's peak memory begins at its parent's.
-LAUNCHER = (
-    "import os, subprocess, sys; child = subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL);"
-    "_, status, usage = os.wait4(child.pid, 0); print(usage.ru_maxrss); sys.exit(bool(status))"
-)
+
+class Size(NamedTuple):
+    bars: int
+    seconds: int
+    tunes: int  # To train on. A tenth as many are evaluated.
 
 
-def cold(*arguments: str) -> dict:
-    began = time.perf_counter()
-    done = subprocess.run([sys.executable, "-c", LAUNCHER, sys.executable, *arguments], capture_output=True, text=True)
-    if done.returncode:
-        sys.exit(f"{arguments} failed: {done.stderr}")
-    return {"cold_s": time.perf_counter() - began, "peak_MB": int(done.stdout) // 1024}
+SIZES = {"small": Size(8, 10, 24), "usual": Size(32, 180, 96), "ten times": Size(320, 1800, 960)}
+JOBS = {
+    "sample --bars {bars} -o out.mid": "write(sample(bars={bars}), 'out.mid')",
+    "fill gaps.txt": "fill('gaps.txt')",
+    "score tune.txt": "score('tune.txt')",
+    "substitutes tune.txt": "substitutes('tune.txt')",
+    "substitutes tune.txt --amount 0.3": "reharmonize('tune.txt')",
+    "harmonize melody.abc": "harmonize('melody.abc')",
+    "convert tune.musicxml -o out.abc": "write(read('tune.musicxml'), 'out.abc')",
+    "convert tune.musicxml -o out.pdf": "write(read('tune.musicxml'), 'out.pdf')",
+    "convert tune.txt -o out.wav": "write(read('tune.txt'), 'out.wav')",
+    "recognize song.mp3": "recognize('song.mp3')",
+    "recognize song.mp3 --format html -o page --overwrite": None,
+    "recognize song.mp3 --model stacked": "recognize('song.mp3', 'stacked')",
+    "recognize tune.mid": "recognize('tune.mid')",
+    "evaluate --model jazz --data some.txt": None,
+    "train --data tunes.txt optimizer.epochs=5": None,
+}
+WARM = """
+import timeit
+from chordnet import *
+first = timeit.timeit(lambda: {call}, number=1)
+print(min(timeit.repeat(lambda: {call}, number=1, repeat=1 if first > 3 else 3)))
+"""
 
 
-def jobs(bars: int, seconds: int, seed: int) -> dict:
-    (tune,) = chordnet.sample(bars=bars, key="Eb", seed=seed)
-    for suffix in ("txt", "mid"):
-        chordnet.write(tune, f"tune.{suffix}")
-    Path("melody.abc").write_text("X:1\nL:1/8\nK:Eb\n" + "EFGA B2G2 | A2c2 B4 | FGAc B2D2 | E8 |\n" * (bars // 4))
+def make_inputs(size: Size, seed: int) -> None:
+    (tune,) = chordnet.sample(bars=size.bars, key="Eb", seed=seed)
+    chordnet.write(tune.progression, "tune.txt")
+    chordnet.write(tune, "tune.mid")
+    chart = Path("tune.txt").read_text()
+    Path("gaps.txt").write_text(chart.replace("| Fm7 ", "| F? ").replace("| Bb7 ", "| ? ") + "| ? |")
+    phrase = "EFGA B2G2 | A2c2 B4 | FGAc B2D2 | E8 |\n"
+    Path("melody.abc").write_text("X:1\nL:1/8\nK:Eb\n" + phrase * (size.bars // 4))
     chordnet.write(chordnet.harmonize("melody.abc")[0], "tune.musicxml")
-    chordnet.write(chordnet.sample(n=3 * bars, seed=seed), "tunes.txt")
-    Path("gaps.txt").write_text(
-        chart(chordnet.read(tune)).replace("| Fm7 ", "| F? ").replace("| Bb7 ", "| ? ") + "| ? |"
-    )
-    sound = np.resize(synthetic_clip(seed, 10, 32_000)[0], seconds * 32_000)
+    tunes = [sheet.progression for sheet in chordnet.sample(n=size.tunes, seed=seed)]
+    chordnet.write(tunes, "tunes.txt")
+    chordnet.write(tunes[::10], "some.txt")
+    sound = np.resize(synthetic_clip(seed, 10, 32_000)[0], size.seconds * 32_000)
     Path("song.mp3").write_bytes(audio.encode(sound, 32_000, "mp3", "libmp3lame", 96_000))
-    return {
-        f"sample --bars {bars} -o out.mid": lambda: chordnet.write(chordnet.sample(bars=bars), "out.mid"),
-        "fill gaps.txt": lambda: chordnet.fill("gaps.txt"),
-        "score tune.txt": lambda: chordnet.score("tune.txt"),
-        "substitutes tune.txt": lambda: chordnet.substitutes("tune.txt"),
-        "substitutes tune.txt --amount 0.3": lambda: chordnet.reharmonize("tune.txt"),
-        "harmonize melody.abc": lambda: chordnet.harmonize("melody.abc"),
-        "convert tune.musicxml -o out.abc": lambda: chordnet.write(chordnet.read("tune.musicxml"), "out.abc"),
-        "convert tune.musicxml -o out.pdf": lambda: chordnet.write(chordnet.read("tune.musicxml"), "out.pdf"),
-        "convert tune.txt -o out.wav": lambda: chordnet.write(chordnet.read("tune.txt"), "out.wav"),
-        "recognize song.mp3": lambda: chordnet.recognize("song.mp3"),
-        "recognize song.mp3 --model stacked": lambda: chordnet.recognize("song.mp3", "stacked"),
-        "recognize tune.mid": lambda: chordnet.recognize("tune.mid"),
-        "evaluate --model jazz --data tunes.txt --endings": lambda: infill.evaluate(
-            chordnet.load("jazz"), read_corpus("tunes.txt"), endings_only=True
-        ),
-        "train --data tunes.txt optimizer.epochs=5": None,
-    }
+
+
+def timed(command: str, call: str | None, checkout: Path | None = None) -> dict:
+    """Another version may lack the command, and then has no figures."""
+    cold = measured.python("-m", "chordnet", *command.split(), checkout=checkout)
+    if cold.status and checkout is None:
+        sys.exit(f"{command} failed: {cold.errors}")
+    if cold.status:
+        return dict.fromkeys(["cold", "warm", "MB"])
+    warm = call and float(measured.python("-c", WARM.format(call=call), checkout=checkout).output)
+    return {"cold": cold.seconds, "warm": warm, "MB": cold.megabytes}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--seed", type=int, default=0)
-    seed = parser.parse_args().seed
-    rows = [
-        {"command": "(import torch)", "size": "", **cold("-c", "import torch"), "warm_s": None},
-        {"command": "--help", "size": "", **cold("-m", "chordnet", "--help")},
-    ]
+    parser.add_argument("--against", type=lambda name: Path(name).resolve(), metavar="CHECKOUT")
+    options = parser.parse_args()
+    warnings.simplefilter("ignore")
+    for arguments in (["-c", "import torch"], ["-c", "import lightning"], ["-m", "chordnet", "--help"]):
+        start = measured.python(*arguments)
+        print(f"{arguments[-1]}: {start.seconds:.2f} s, {start.megabytes} MB")
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        for size, (bars, seconds) in {"small": (8, 10), "large": (320, 1800)}.items():
-            for command, call in jobs(bars, seconds, seed).items():
-                if size == "large" and command.startswith("evaluate"):
-                    continue  # It takes as long for each tune, and so many minutes.
-                warm = call and min(timeit.repeat(call, number=1, repeat=3 if size == "small" else 1))
-                rows.append(
-                    {"command": command, "size": size, **cold("-m", "chordnet", *command.split()), "warm_s": warm}
-                )
-    print(terminal.table(rows))
+        for name, size in SIZES.items():
+            make_inputs(size, options.seed)
+            rows = []
+            for command, call in JOBS.items():
+                job = (command.format(bars=size.bars), call and call.format(bars=size.bars))
+                other = timed(*job, options.against) if options.against else {}
+                rows.append({name: job[0], **timed(*job), **{f"its {key}": value for key, value in other.items()}})
+            print(f"\n{terminal.table(rows)}", flush=True)
 
 
 if __name__ == "__main__":
