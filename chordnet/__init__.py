@@ -7,30 +7,50 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
-__version__ = "0.1.0"
+lazy from chordnet.api import fill, harmonize, likeliest, reharmonize, sample, score, show, substitutes
+lazy from chordnet.checkpoint import load, save
+lazy from chordnet.errors import ChordnetError, ChordnetWarning
+lazy from chordnet.models.loudness import chord_distance
+lazy from chordnet.reading import read
+lazy from chordnet.theory.annotation import Annotation
+lazy from chordnet.theory.charting import chart
+lazy from chordnet.theory.chord import Chord
+lazy from chordnet.theory.key import Key
+lazy from chordnet.theory.lead_sheet import LeadSheet
+lazy from chordnet.theory.notation import parse_chord
+lazy from chordnet.theory.progression import Progression
+lazy from chordnet.transcribing import recognize
+lazy from chordnet.writing import write
 
-_HOMES = {
-    "ChordnetError": "errors",
-    "Chord": "theory.chord",
-    "Key": "theory.key",
-    "LeadSheet": "theory.lead_sheet",
-    "Progression": "theory.progression",
-    "parse_chord": "theory.notation",
-    "chord_distance": "models.loudness",
-    "load": "checkpoint",
-    "save": "checkpoint",
-    "read": "reading",
-    "write": "writing",
-    **dict.fromkeys(["sample", "fill", "likeliest", "score", "substitutes", "reharmonize", "harmonize", "show"], "api"),
-    "recognize": "transcribing",
-    "chart": "theory.charting",
-}
-__all__ = list(_HOMES)
+__version__ = "0.1.0"
+__all__ = [
+    "Annotation",
+    "Chord",
+    "ChordnetError",
+    "ChordnetWarning",
+    "Key",
+    "LeadSheet",
+    "Progression",
+    "chart",
+    "chord_distance",
+    "fill",
+    "harmonize",
+    "likeliest",
+    "load",
+    "parse_chord",
+    "read",
+    "recognize",
+    "reharmonize",
+    "sample",
+    "save",
+    "score",
+    "show",
+    "substitutes",
+    "write",
+]
 
 
 def __getattr__(name: str) -> Any:
-    if name in _HOMES:
-        return getattr(import_module(f"chordnet.{_HOMES[name]}"), name)
     if not name.startswith("_") and find_spec(f"chordnet.{name}"):
         return import_module(f"chordnet.{name}")
     raise AttributeError(f"module 'chordnet' has no attribute {name!r}")

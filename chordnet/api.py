@@ -67,10 +67,12 @@ def sample(
     seed: int | None = None,
     style: str | None = None,
 ) -> list[LeadSheet]:
-    """Return n new tunes: of 16 bars, or in a form: ``"blues"``, ``"song"``, or 8 bars to each letter of ``"AABA"``.
+    """Return n new tunes, as lead sheets with their sections and repeats.
 
-    ``ending`` is ``"tonic"``, ``"turnaround"`` or ``"free"``, and ``style`` is ``"swing"``, ``"bossa"``, ``"ballad"``
-    or ``"waltz"``.
+    ``form`` is ``"blues"``, ``"song"``, or letters such as ``"AABA"``, with 8 bars to a letter. With no form, a tune
+    has 16 ``bars``. ``ending`` is ``"tonic"``, ``"turnaround"`` or ``"free"``, and ``style`` is ``"swing"``,
+    ``"bossa"``, ``"ballad"`` or ``"waltz"``. A ``temperature`` below 1 is plainer, and above 1 stranger. The same
+    ``seed`` gives the same tunes.
     """
     parsed_metre = Metre.parse(metre) if metre else None
     return sampling.sample(_model(model), n, bars, _key(key), parsed_metre, form, ending, temperature, seed, style)
@@ -85,7 +87,11 @@ def fill(
     temperature: float = 1.0,
     seed: int | None = None,
 ) -> list[LeadSheet]:
-    """Return n exact samples of a chart with its gaps filled: ``?``, ``D?``, ``?m7``, ``?/B`` or ``{Dm7,F6}``."""
+    """Return n versions of a chart with its gaps filled. They are exact samples, given all its other chords.
+
+    A gap is ``?``, ``D?``, ``?m7``, ``?/B`` or ``{Dm7,F6}``. The key is the chart's or is inferred, unless ``key``
+    gives it.
+    """
     slotted = _slotted(chart, model, key, True, temperature)
     return filling.fill(slotted, n, seed, _melody(slotted))
 
@@ -93,13 +99,20 @@ def fill(
 def likeliest(
     chart: Chart, model: Model = "jazz", top: int = 5, *, key: KeyName = None, temperature: float = 1.0
 ) -> list[filling.Choices]:
-    """Return the most probable chords for each open slot of a chart, with their exact probabilities."""
+    """Return the ``top`` most probable chords for each open slot of a chart.
+
+    Each result has a ``bar``, a ``beat`` and ``candidates``, and each of those has a ``chord`` and its ``probability``.
+    """
     slotted = _slotted(chart, model, key, True, temperature)
     return filling.likeliest(slotted, top, _melody(slotted))
 
 
 def score(chart: Chart, model: Model = "jazz", *, key: KeyName = None) -> scoring.Scored:
-    """Return how likely a chart is, and how surprising each chord."""
+    """Return how likely a chart is, and how surprising each chord.
+
+    The result has ``log_prob``, ``nll_per_slot`` and ``surprises``. Each of those has a ``bar``, a ``chord`` and its
+    ``nats``.
+    """
     return scoring.score(_slotted(chart, model, key))
 
 
@@ -112,7 +125,12 @@ def substitutes(
     section: str | None = None,
     key: KeyName = None,
 ) -> list[reharmonising.Substitutes]:
-    """Return ranked replacements for each chord of a chart, or of one bar."""
+    """Return the ``top`` replacements for each chord of a chart, of one ``section``, or of a ``bar`` or a range of
+    them.
+
+    Bars count from 1, as they are played. Each result has a ``bar``, a ``chord`` and the ``ranked`` replacements. Those
+    have a ``chord``, a ``kind`` such as "tritone substitute", and the ``share`` that they are ranked by.
+    """
     slotted = _slotted(chart, model, key)
     return reharmonising.substitutes(slotted, bars_asked_for(slotted.sheet, bar, section), top, _melody(slotted))
 
@@ -128,7 +146,11 @@ def reharmonize(
     key: KeyName = None,
     seed: int | None = None,
 ) -> list[LeadSheet]:
-    """Return n versions of a chart in which about this share of the slots has another chord."""
+    """Return n versions of a chart in which, on average, a share ``amount`` of the slots has another chord.
+
+    ``section`` or ``bar`` keeps the changes to part of it, as for ``substitutes``. Repeats change alike, and the last
+    chord stays.
+    """
     slotted = _slotted(chart, model, key)
     return reharmonising.reharmonise(
         slotted, bars_asked_for(slotted.sheet, bar, section), amount, n, seed, _melody(slotted)
@@ -147,8 +169,8 @@ def harmonize(
 ) -> list[LeadSheet]:
     """Return a melody with its most probable chords or, given n or a seed, with exact samples.
 
-    The chords that it has already are kept, unless they are to be replaced. With no model, the shipped style that
-    suits the melody is used, on ``device``.
+    The melody is a MIDI, MusicXML or ABC file, or a sheet. The chords that it has already are kept, unless they are to
+    be replaced. With no model, the shipped style that suits the melody is used, on ``device``.
     """
     if n is None and seed is not None:
         n = 1

@@ -134,7 +134,10 @@ def load_trainable(name_or_path: str | Path) -> Any:
 
 
 def load(name_or_path: str | Path, device: str | torch.device = "cpu") -> Any:
-    """Return a model that is ready to use. ``requires_grad_()`` makes it trainable again."""
+    """Return a model from a shipped name, a checkpoint, a run's folder, or a sweep's, which stands for its best run.
+
+    It is in evaluation mode with gradients off, and ``requires_grad_()`` makes it trainable again.
+    """
     model = load_trainable(name_or_path)
     return model.requires_grad_(False).eval().to(usable_device(device))
 

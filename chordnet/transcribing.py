@@ -200,7 +200,9 @@ def recognize(
 ) -> Annotation:
     """Return the timed chords, beats, key and tuning of an audio or MIDI file, or of an array or a tensor of samples.
 
-    The rest say what is known already. ``tuning`` is in hertz, and ``downbeat`` is the second at which bar 1 starts.
+    Samples need their ``sample_rate``. ``vocabulary`` is ``"majmin"``, ``"sevenths"`` or ``"full"``. The rest say what
+    is known already: ``tuning`` is in hertz, ``downbeat`` is the second at which bar 1 starts, and ``start`` and
+    ``end`` take one song out of a longer recording.
     """
     hints = Hints.parse(key, tuning, downbeat, bpm, metre, start, end)
     if isinstance(source, np.ndarray | torch.Tensor):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 import sounds
+import write_reference
 
 import chordnet
 from chordnet.cli import main
@@ -32,3 +33,20 @@ def test_examples_run_and_links_lead_somewhere(page, tmp_path, monkeypatch):
             assert main(shlex.split(line, comments=True)) == 0, line
     for target in re.findall(r"\]\((?!http)([^)#]+)", text):
         assert (page.parent / target).exists(), target
+
+
+def test_the_reference_is_current_and_has_every_public_name():
+    page = write_reference.PAGE.read_text("utf-8")
+    assert page == write_reference.page(), "run scripts/write_reference.py"
+    assert set(chordnet.__all__) <= set(re.findall(r"(?m)^### (\w+)", page))
+
+
+def anchors_of(page):
+    headings = re.findall(r"(?m)^#+ (.*)", page.read_text("utf-8"))
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
+def test_links_to_headings_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#([^)]+)\)", page.read_text("utf-8")):
+        assert anchor in anchors_of(page.parent / target if target else page), f"{target}#{anchor}"

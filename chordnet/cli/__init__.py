@@ -55,7 +55,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     options = _parse(sys.argv[1:] if arguments is None else arguments)
-    # By default torch's threads spin as they wait, which doubles a run's time when another program has one of the cores.
+    # By default torch's threads spin as they wait, which doubles a run's time if another program has a core.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     atexit.register(_skip_last_collection)
     try:

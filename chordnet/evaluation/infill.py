@@ -126,7 +126,10 @@ def _figures(by_extent: dict[str, Scores]) -> Figures:
 
 
 def evaluate(model: ProgressionModel, corpus: Corpus, split: str | None = None, endings_only: bool = False) -> Figures:
-    """Score one split: by default the test tunes, or all of them where the corpus has no splits."""
+    """Score one split: by default the test tunes, or all of them where the corpus has no splits.
+
+    ``chordnet.reading.read_corpus(path)`` gives a corpus.
+    """
     tunes, facts = _chosen([model], corpus, split)
     return _figures(_by_extent(model, tunes, corpus.families, endings_only)) | facts
 

@@ -20,6 +20,9 @@ def _carry_over(measures: Sequence[Measure]) -> None:
     """A chord, a segno or a coda that stands at the very end of a bar belongs to the next."""
     for index, measure in enumerate(measures):
         following = measures[index + 1] if index + 1 < len(measures) else Measure(measure.metre)
+        for other in [other for other in measure.alternatives if other.at >= measure.beats]:
+            measure.alternatives.remove(other)
+            following.alternatives.append(other._replace(at=START))
         for change in [change for change in measure.changes if change.at >= measure.beats]:
             measure.changes.remove(change)
             is_free = all(other.at != change.at - measure.beats for other in following.changes)

@@ -53,11 +53,15 @@ class Counts(NamedTuple):
 
 
 class BestPath(NamedTuple):
+    """The likeliest states of each row, and the log-weight of that path."""
+
     path: Int[Tensor, "batch time"]
     score: Float[Tensor, "batch"]
 
 
 class BestPaths(NamedTuple):
+    """The likeliest paths of each row, best first, and their log-weights."""
+
     paths: Int[Tensor, "batch k time"]
     scores: Float[Tensor, "batch k"]
 

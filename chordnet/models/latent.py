@@ -45,15 +45,18 @@ class LatentModel(ExactModel):
         """Return level 3: log P(intended chord | state)."""
 
     @abstractmethod
-    def state_log_likelihood(self, evidence: Symbols, lengths: Tensor) -> Float[Tensor, "batch"]: ...
+    def state_log_likelihood(self, evidence: Symbols, lengths: Tensor) -> Float[Tensor, "batch"]:
+        """Return each row's log-probability, summed over the states."""
 
     @abstractmethod
-    def state_marginals(self, evidence: StateEvidence) -> Float[Tensor, "batch time state"]: ...
+    def state_marginals(self, evidence: StateEvidence) -> Float[Tensor, "batch time state"]:
+        """Return each state's probability in each slot, given log-weights on them."""
 
     @abstractmethod
     def draw_states(
         self, evidence: StateEvidence, draws: int, generator: torch.Generator | None
-    ) -> Int[Tensor, "batch draw time"]: ...
+    ) -> Int[Tensor, "batch draw time"]:
+        """Return exact samples of the states, given log-weights on them."""
 
     def _intended(self) -> Float[Tensor, "state chord"]:
         return self.at_temperature(self.log_intended()).exp()
@@ -152,7 +155,8 @@ class ChainModel(LatentModel):
     """A hidden Markov model, whose three distributions may come from anything, such as a network."""
 
     @abstractmethod
-    def log_start(self) -> Float[Tensor, "state"]: ...
+    def log_start(self) -> Float[Tensor, "state"]:
+        """Return log P(the first state)."""
 
     @abstractmethod
     def log_transition(self) -> Float[Tensor, "*table state state"]:

@@ -263,9 +263,11 @@ class ProgressionModel(Model):
         """Choose starting values for training, given how often each chord occurs."""
 
     def loss(self, batch: Excerpts) -> Tensor:
+        """Return what training minimises, summed over the batch."""
         return self.held_out_loss(batch)
 
     def held_out_loss(self, batch: Excerpts) -> Tensor:
+        """Return what validation measures: by default, minus the log-probability of the rows."""
         return -self(batch.rows).sum()
 
 

@@ -49,10 +49,12 @@ class Substitution(nn.Module):
 
     @property
     def lam(self) -> Tensor:
+        """λ: the larger it is, the rarer a substitution."""
         return self.log_lam.to(working_type(self.log_lam)).clamp(-15, 15).exp()
 
     @property
     def rho(self) -> Tensor:
+        """ρ: the strength of each harmonic, as a share of the one below."""
         return self.loudness.rho
 
     def distances(self, others: Sequence[Chord] | None = None) -> Float[Tensor, "chord other"]:

@@ -153,6 +153,7 @@ class Vocabulary(Sequence[Chord]):
         return Encoded(rows, torch.full((len(rows),), rows.shape[1]), torch.ones(1, len(self)), ())
 
     def encode(self, rows: Sequence[Sequence[Slot]]) -> Encoded:
+        """Return rows as ``forward`` takes them. A slot is a chord, a collection of them, or None for a gap."""
         if isinstance(rows, str) or any(isinstance(row, str) or not len(row) for row in rows):
             raise ChordnetError("give a list of rows, each a list of one or more slots")
         cells = [[_cell(slot) for slot in row] for row in rows]

@@ -53,10 +53,12 @@ class FrontEnd(Component):
 
     @property
     @abstractmethod
-    def suffixes(self) -> Collection[str]: ...
+    def suffixes(self) -> Collection[str]:
+        """The endings of the files that it takes."""
 
     @abstractmethod
-    def hear(self, path: Path, device: torch.device) -> Heard: ...
+    def hear(self, path: Path, device: torch.device) -> Heard:
+        """Return a file's features, on the device."""
 
     def centres(self, edges: np.ndarray) -> np.ndarray:
         """Return the moment at which each frame takes its label."""

@@ -136,6 +136,7 @@ class Recogniser(Model):
         return self.features(batch.features.flatten(1).to(self.dtype))[:, : batch.features.shape[1]]
 
     def loss(self, batch: Batch) -> Tensor:
+        """Return the decoder's loss, summed over the batch."""
         scores = self(self.features_of(batch))
         return self.decoder.loss(scores.to(working_type(scores)), batch.labels, batch.lengths)
 

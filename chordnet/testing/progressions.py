@@ -22,6 +22,7 @@ _CADENCE = ["Dm7", "G7", "Cmaj7"]
 
 
 def small_vocabulary() -> Vocabulary:
+    """Return four chords, which are few enough for every row of them to be listed."""
     return Vocabulary(parse_chord(symbol) for symbol in ("Cmaj7", "Dm7", "G7", "N"))
 
 
@@ -42,6 +43,11 @@ def _assert_drawn_as(first: Tensor, second: Tensor, probabilities: Tensor) -> No
 
 
 class ProgressionModelContract:
+    """Checks that rows sum to 1, that draws follow them, the gradients, and the round trip through a checkpoint.
+
+    Subclass it under a name that begins with Test, and give a pytest fixture ``model``.
+    """
+
     def test_rows_of_one_length_sum_to_one(self, model: ProgressionModel) -> None:
         model = _prepared(model)
         assert abs(model.log_prob(_pairs(model)).logsumexp(0)) < 1e-9
@@ -123,6 +129,8 @@ class ProgressionModelContract:
 
 
 class ExactModelContract(ProgressionModelContract):
+    """Also checks the marginals, and draws between fixed chords, against enumeration."""
+
     def test_marginals_and_draws_between_fixed_chords(self, model: ExactModel) -> None:
         model = _prepared(model)
         log_probs = model.log_prob([["Dm7", *pair, "Cmaj7"] for pair in _pairs(model)])

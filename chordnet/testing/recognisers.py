@@ -26,6 +26,8 @@ def _batch(model: Recogniser, samples: Tensor) -> Batch:
 
 
 class RecogniserContract:
+    """Checks the frames, the scores, silence, the gradients, and the round trip through a checkpoint."""
+
     def test_a_frame_for_each_hop_whatever_the_batch(self, model: Recogniser) -> None:
         samples = _clips(model.eval())
         features = model.features(samples)

@@ -32,7 +32,10 @@ class Segment(NamedTuple):
 
 @dataclass(frozen=True)
 class Annotation:
-    """Segments that follow one another without gaps or overlaps, in seconds."""
+    """Chords in time. Iterating gives segments, each with a ``start``, an ``end``, a ``chord`` and a ``confidence``.
+
+    They follow one another without gaps or overlaps. A segment's ``label`` is its chord in Harte's notation.
+    """
 
     segments: tuple[Segment, ...]
     key: Key | None = None
@@ -80,26 +83,32 @@ class Annotation:
 
     @property
     def end(self) -> float:
+        """The second at which the last segment ends."""
         return self.segments[-1].end if self.segments else 0.0
 
     @property
     def beats(self) -> tuple[float, ...]:
+        """The second of each beat, if they are known."""
         return self.grid.beats if self.grid else ()
 
     @property
     def downbeats(self) -> tuple[float, ...]:
+        """The second at which each bar starts."""
         return self.grid.downbeats if self.grid else ()
 
     @property
     def metre(self) -> Metre | None:
+        """The metre of the usual bar."""
         return self.grid.metre if self.grid else None
 
     @property
     def tempo(self) -> float | None:
+        """Beats a minute."""
         return self.grid.tempo if self.grid else None
 
     @property
     def intervals(self) -> "np.ndarray":
+        """The start and the end of each segment, as mir_eval takes them."""
         import numpy as np
 
         return np.array([segment[:2] for segment in self.segments]).reshape(-1, 2)

@@ -74,6 +74,7 @@ class Chord:
 
     @cached_property
     def pitch_classes(self) -> frozenset[int]:
+        """The notes that it has, from 0 for C to 11 for B."""
         if not self:
             return frozenset()
         root = pitch_class(self.root)

@@ -21,9 +21,10 @@ from chordnet.theory.progression import Held, Metre, Progression, bar_beats, che
 
 @dataclass(frozen=True)
 class LeadSheet:
-    """Chords and notes are at the pitch that sounds. ``capo`` and ``part`` say how they are written for a player.
+    """A tune as it is written: bars, chords or gaps, melody, words, sections, repeats, and changes of key and metre.
 
-    ``key`` and ``tempo`` are those at the start. ``order`` names sections in playing order, where a tune gives one.
+    Chords and notes are at the pitch that sounds. ``capo`` and ``part`` say how they are written for a player. ``key``
+    and ``tempo`` are those at the start. ``order`` names sections in playing order, where a tune gives one.
     """
 
     measures: tuple[Measure, ...]
@@ -76,6 +77,7 @@ class LeadSheet:
 
     @property
     def chords(self) -> list[Held[Cell]]:
+        """Every chord or gap as played, with its length."""
         return [held for bar in self.bars for held in bar]
 
     @cached_property
@@ -130,6 +132,7 @@ class LeadSheet:
         return self.with_chords().complete().outline
 
     def slots(self, per_bar: int | None = None) -> list[Chord]:
+        """Return the chord on which each slot starts, moved to C, as a model hears the tune."""
         return self.progression.slots(per_bar)
 
     @cached_property

@@ -139,6 +139,7 @@ def play_out(measures: Sequence[Measure], order: Sequence[str] = ()) -> Played:
     _check_bars(measures)
     indices, signs = _in_order(measures, order)
     played = tuple(indices[place] for place in playing_order(signs))
+    _check_length([measure.beats for measure in measures])
     _check_length([measures[index].beats for index in played])
     bars: list[tuple[Held[Cell], ...]] = []
     sounding: Cell = NO_CHORD

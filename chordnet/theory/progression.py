@@ -139,6 +139,7 @@ class Progression:
 
     @property
     def chords(self) -> list[Held[Chord]]:
+        """Every chord in turn, with its length."""
         return [held for bar in self.bars for held in bar]
 
     @property

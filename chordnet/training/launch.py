@@ -181,7 +181,11 @@ def train(
     start_from: PathName = None,
     config_dir: PathName = None,
 ) -> list[Metrics]:
-    """Do what ``chordnet train`` does, and return the metrics of each job."""
+    """Do what ``chordnet train`` does, and return the metrics of each job.
+
+    ``overrides`` are Hydra's, such as ``["model=hmm", "seed=1"]``. The rest are the command's ``--data``, ``-o``,
+    ``-m``, ``--from`` and ``--config-dir``.
+    """
     for override in () if multirun else overrides:
         if override.lstrip("+").startswith(("hydra/launcher", "hydra/sweeper")):
             raise ChordnetError(f"{override} would have no effect without -m")

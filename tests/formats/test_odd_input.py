@@ -10,6 +10,8 @@ import chordnet
 from chordnet.errors import ChordnetError
 
 RUN = 200_000  # Where a pattern backtracks over a run of this length, its test does not end.
+SHARPEST = """<score-partwise><part><measure><harmony><root><root-step>C</root-step><root-alter>999999999</root-alter></root>
+<kind>major</kind></harmony><note><rest/><duration>4</duration></note></measure></part></score-partwise>"""
 
 
 @pytest.fixture
@@ -34,6 +36,8 @@ def chords_of(sheet):
         ("a.json", '{"bars": [["C:maj"], ["G:7"]], "beats": [[4], [1e308]]}', "bars are too long"),
         ("a.txt", "| C | G |\ntempo: 1e308\n| C |", "between 4 and 1000"),
         ("a.txt", "| " + "C G " * 5000 + "|", "are bar lines missing"),
+        ("a.abc", 'X:1\nK:C\n"C""^Fine"C8 | "^D.C. al Fine"D8 | C999999999 |', "bars are too long"),
+        ("a.musicxml", SHARPEST, "sharps or flats"),
         ("a.txt", "notation: latin\n| Do | ſim |", "not a chord"),
         ("a.txt", f"| C | {'9' * 5000} |", "too long to be a chord"),
         ("a.txt", f"metre: {'9' * 5000}\n| C |", "write it like 3/4"),
@@ -92,3 +96,8 @@ def test_a_gap_is_no_alternative(read, tmp_path):
     plain["sheet"] = json.loads(json.dumps(plain["sheet"]).replace("Db:7", "?").replace("Db7", "?"))
     with pytest.raises(ChordnetError, match="gap"):
         read("b.json", json.dumps(plain))
+
+
+def test_an_alternative_stays_with_its_chord_where_a_long_bar_is_cut(read):
+    first, second = read("a.abc", 'X:1\nM:none\nL:1/4\nK:C\n"C"C64 "F""Dm"F4 |').measures
+    assert not first.alternatives and [(at, str(chord)) for at, chord, *_ in second.alternatives] == [(0, "Dm")]

@@ -48,12 +48,19 @@ _OTHER_SUFFIXES |= {
     "pedal": "5(no5)",
 }
 _OTHER_SUFFIXES |= {"Neapolitan": "", "Italian": "7(no5)", "French": "7b5", "German": "7", "Tristan": "m7b5"}
+_MOST_SHARPS = 3
+
+
+def _sharps(element: Element, tag: str) -> int:
+    count = round(number(element, tag))
+    if abs(count) > _MOST_SHARPS:
+        raise ChordnetError(f"<{tag}> is more than {_MOST_SHARPS} sharps or flats")
+    return count
 
 
 def _pitch(element: Element, prefix: str) -> int:
-    return parse_pitch((element.findtext(f"{prefix}-step") or "").strip()) + 7 * round(
-        number(element, f"{prefix}-alter")
-    )
+    natural = parse_pitch((element.findtext(f"{prefix}-step") or "").strip())
+    return natural + 7 * _sharps(element, f"{prefix}-alter")
 
 
 def _changed(degrees: frozenset[str], degree: Element) -> frozenset[str]:
@@ -103,7 +110,7 @@ def _numeral_root(numeral: Element, key: Key) -> int:
         degree == 6 and mode.startswith("melodic")
     )
     in_scale = root if is_raised else (root - key.signature + 1) % 7 + key.signature - 1
-    return in_scale + 7 * round(number(numeral, "numeral-alter"))
+    return in_scale + 7 * _sharps(numeral, "numeral-alter")
 
 
 def is_analysis(harmony: Element) -> bool:
