@@ -13,6 +13,7 @@ from chordnet.theory import performed, timing
 from chordnet.theory.annotation import Annotation
 from chordnet.theory.corpus import Corpus, Skipped, Tune
 from chordnet.theory.lead_sheet import LeadSheet
+from chordnet.theory.notes import Score
 from chordnet.theory.progression import Progression
 from chordnet.walking import bounded, existing, is_archive, walk
 
@@ -24,6 +25,15 @@ class Collection(NamedTuple):
     skipped: list[Skipped]
 
 
+def _on_its_beats(score: Score) -> Score:
+    if not score.is_played_freely():
+        return score
+    from chordnet import checkpoint
+    from chordnet.recognition.free_time import in_time
+
+    return in_time(score, checkpoint.opened("crf")).written
+
+
 def _midi_sheet(content: bytes) -> LeadSheet:
     score = midi.read(content)
     if named := performed.named_sheet(score):
@@ -31,6 +41,7 @@ def _midi_sheet(content: bytes) -> LeadSheet:
     from chordnet import checkpoint
     from chordnet.recognition.from_notes import progression_of
 
+    score = _on_its_beats(score)
     return performed.sheet_of(score, progression_of(score, lambda: checkpoint.opened("notes")))
 
 
@@ -204,7 +215,7 @@ def read_melody(source: str | Path | LeadSheet, tune: str | int | None = None) -
         with located(source):
             score = midi.read(bounded(existing(source).open("rb")))
             named = performed.named_sheet(score)
-            sheet = named if named and named.has_melody else performed.melody_sheet(score)
+            sheet = named if named and named.has_melody else performed.melody_sheet(_on_its_beats(score))
     else:
         sheets = [sheet for _, sheet in read_sheets(source).sheets]
         sheet = chosen(sheets, tune) if tune is not None else sheets[0]

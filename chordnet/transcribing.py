@@ -15,6 +15,7 @@ from chordnet import checkpoint
 from chordnet.errors import ChordnetError, located
 from chordnet.files import printable
 from chordnet.formats import midi
+from chordnet.recognition.free_time import InTime, in_time
 from chordnet.recognition.from_notes import progression_of
 from chordnet.recognition.frontends.notes import NotePlanes
 from chordnet.recognition.hints import NO_HINTS, Hints
@@ -25,7 +26,6 @@ from chordnet.theory import charting, timing
 from chordnet.theory.annotation import Annotation
 from chordnet.theory.key import Key
 from chordnet.theory.lead_sheet import LeadSheet
-from chordnet.theory.notes import Score
 from chordnet.theory.progression import Metre
 from chordnet.walking import bounded, existing
 
@@ -56,7 +56,7 @@ class Transcript:
     model: Recogniser
     hints: Hints
     heard: Heard
-    score: Score | None = None
+    notes: InTime | None = None
     annotation: Annotation = field(default_factory=lambda: Annotation(()))
 
     @classmethod
@@ -79,7 +79,10 @@ class Transcript:
         assert isinstance(model.front_end, NotePlanes)
         with located(source):
             score = midi.read(bounded(source.open("rb")))
-            return cls(source, model, hints, model.front_end.hear_score(score), score)
+            notes = (
+                in_time(score, checkpoint.opened("crf"), hints) if score.is_played_freely() else InTime(score, score)
+            )
+            return cls(source, model, hints, model.front_end.hear_score(notes.score), notes)
 
     @property
     def title(self) -> str:
@@ -89,7 +92,9 @@ class Transcript:
         self.model.checked_vocabulary(vocabulary)
         with located(self.source):
             annotation = self.model.annotate(self.heard, vocabulary, self.title, self.hints)
-        return replace(self, annotation=replace(annotation, grid=self.score.grid()) if self.score else annotation)
+        if self.notes:
+            annotation = replace(annotation, grid=self.notes.score.grid()).after_silence(self.notes.origin)
+        return replace(self, annotation=annotation)
 
     def with_beats(self) -> Annotation:
         """A model that finds no beats borrows the default's. Failing those, a tempo that was given is laid down."""
@@ -111,8 +116,8 @@ class Transcript:
 
     def charts(self) -> list[LeadSheet]:
         """Put each song's chords in bars: a MIDI file's own, or those that were heard."""
-        if self.score:
-            sheet = LeadSheet.of(progression_of(self.score, lambda: self.model))
+        if self.notes:
+            sheet = LeadSheet.of(progression_of(self.notes.written, lambda: self.model))
             return [replace(sheet, key=self.hints.key or sheet.key)]
         annotation = self.with_beats()
         return [self._chart(song) for song in annotation.songs or [annotation]]

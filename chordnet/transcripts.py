@@ -45,7 +45,7 @@ def _midi(annotation: Annotation) -> bytes:
 def _page(transcript: Transcript) -> str:
     from chordnet.display import report
 
-    if transcript.score or transcript.model.front_end.takes != "audio":
+    if transcript.notes or transcript.model.front_end.takes != "audio":
         raise ChordnetError(f"{transcript.source}: a page to play along from needs audio")
     sound = audio.as_mp3(transcript.source, 32_000, 64_000)
     return report.page(_gridded(transcript.with_beats()), sound, transcript.heard.features.cpu().numpy())

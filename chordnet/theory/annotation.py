@@ -68,6 +68,11 @@ class Annotation:
         segments = (segment._replace(start=segment.start + seconds, end=segment.end + seconds) for segment in self)
         return replace(self, segments=tuple(segments), grid=self.grid and self.grid.delayed(seconds))
 
+    def after_silence(self, seconds: float) -> "Annotation":
+        """Return it delayed, with no chord until it starts."""
+        later = self.delayed(seconds)
+        return replace(later, segments=(Segment(0.0, seconds, NO_CHORD, 1.0), *later.segments)) if seconds else self
+
     def covering(self, start: float, end: float) -> "Annotation":
         """Return it with the first chord starting, and the last one ending, at just these times."""
         segments = list(self.segments)

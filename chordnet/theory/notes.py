@@ -25,6 +25,10 @@ TICKS = 480  # To a beat, in the files that we write.
 # the grid, so a reader can tell the two apart.
 SWING_DELAY = 73
 SWING_GRID = TICKS // 12
+_DIVISIONS = (1, 2, 3, 4, 6)  # Of a beat.
+_TOGETHER = 0.06  # Notes that start within so many beats are one stroke.
+_FEWEST_STROKES = 24
+_LEAST_AGREEMENT = 0.3  # With a click it is mostly above 0.6, and without one near 1 / sqrt(strokes).
 
 
 class Note(NamedTuple):
@@ -100,6 +104,17 @@ class Score:
             return None
         times, bar_lines = (self.seconds([float(beat) for beat in part]).tolist() for part in (beats, starts[:-1]))
         return BeatGrid(tuple(times), tuple(bar_lines), self.metre)
+
+    def is_played_freely(self) -> bool:
+        """Say whether the strokes fall anywhere in the beat, and keep to no division of it."""
+        import numpy as np
+
+        starts = np.sort([note.start for note in self.notes])
+        strokes = starts[np.diff(starts, prepend=-1) > _TOGETHER]
+        if len(strokes) < _FEWEST_STROKES or any(text == END for _, text in self.texts):
+            return False
+        agreement = np.abs(np.exp(2j * np.pi * np.outer(_DIVISIONS, strokes)).mean(1))
+        return bool(agreement.max() < _LEAST_AGREEMENT)
 
     def melody(self) -> "Score":
         """Return the top voice of the highest part, passing over parts that play only a few notes."""

@@ -184,3 +184,15 @@ def test_a_start_and_an_end_choose_one_stretch_at_the_recordings_times(rehearsal
     for bad in ({"start": 500}, {"start": 9, "end": 8}, {"end": 8, "downbeat": 9}):
         with pytest.raises(ChordnetError):
             chordnet.recognize(rehearsal[: 10 * writing.RATE], model, sample_rate=writing.RATE, **bad)
+
+
+@pytest.mark.parametrize(
+    ("key", "chords", "playing_key", "expected"),
+    [("F", "Fmaj7 | C7", 10, "Bbmaj7 | F7"), ("Dm", "Dm7 | A7", 3, "Cm7 | G7"), ("Dm", "Dm7 | A7", 5, "Dm7 | A7")],
+)
+def test_a_chart_that_was_transposed_in_the_app_is_read_as_the_app_shows_it(
+    tmp_path, key, chords, playing_key, expected
+):
+    (path,) = chordnet.write(chordnet.read(f"key: {key}\n| {chords} |"), tmp_path / "a.irealb")
+    transposed = path.read_text().replace("%3D%3D1r34", f"%3D{playing_key}%3D1r34")
+    assert names(chordnet.read(transposed)) == names(chordnet.read(expected))

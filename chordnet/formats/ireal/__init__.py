@@ -48,7 +48,9 @@ def _current_songs(fields: list[str]) -> Iterator[Song]:
             plain = _scrambled(music.removeprefix(_MARKER))
             for shorthand, cells in _SHORTHANDS.items():
                 plain = plain.replace(shorthand, cells)
-            yield Song(title, _turned_round(composer), style, key, plain, "".join(fields[place + 2 : place + 3]))
+            tempo = "".join(fields[place + 2 : place + 3])
+            playing_key = fields[place - 1] if has_transposition else ""
+            yield Song(title, _turned_round(composer), style, key, plain, tempo, playing_key)
 
 
 def _older_songs(fields: list[str]) -> Iterator[Song]:

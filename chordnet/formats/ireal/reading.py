@@ -14,7 +14,7 @@ from chordnet.theory.directions import close_last_endings
 from chordnet.theory.key import Key
 from chordnet.theory.lead_sheet import LeadSheet
 from chordnet.theory.measure import START, Change, Measure, Text
-from chordnet.theory.pitch import degree_of_fifths, parse_pitch
+from chordnet.theory.pitch import degree_of_fifths, parse_pitch, pitch_class
 from chordnet.theory.progression import Metre, check_size, shares
 from chordnet.theory.symbols import parse_quality, plain_glyphs
 
@@ -35,6 +35,7 @@ class Song(NamedTuple):
     key: str
     music: str
     tempo: str = ""
+    playing_key: str = ""  # If the song has been transposed in the app, the pitch class of its relative major.
 
 
 def degrees_of(quality: str) -> frozenset[str] | None:
@@ -212,4 +213,7 @@ def sheet_of(song: Song) -> LeadSheet:
         "style": song.style,
         **_player(chart.measures[0]),
     }
-    return LeadSheet.as_read(chart.measures, key=key, tempo=tempo, **details)
+    sheet = LeadSheet.as_read(chart.measures, key=key, tempo=tempo, **details)
+    if key and re.fullmatch(r"[0-9]|1[01]", song.playing_key):
+        return sheet.moved((int(song.playing_key) - pitch_class(key.signature)) % 12)
+    return sheet
