@@ -23,6 +23,7 @@ from chordnet.theory.transposing import parse_part
 
 Plain = dict[str, Any]
 _MALFORMED = (KeyError, TypeError, ValueError, AttributeError, ArithmeticError, IndexError)
+_MOST_VOICES = 1000
 _MARKS = {"slur start", "slur stop", "fermata", "staccato", "accent", "tenuto", "trill", "mordent", "turn"}
 
 
@@ -103,6 +104,8 @@ def to_plain(tune: LeadSheet | Progression) -> Plain:
 
 
 def _chord(label: str, notes: Sequence[int]) -> Chord:
+    if not all(0 <= int(note) < 128 for note in notes):
+        raise ChordnetError(f"the notes of {label} must be MIDI numbers, from 0 to 127")
     return replace(parse_chord(label), notes=tuple(map(int, notes)))
 
 
@@ -148,7 +151,8 @@ def _check_times(measure: Measure) -> None:
         [START, *times, measure.beats] == sorted([START, *times, measure.beats]) for times in [onsets, *edges]
     )
     last_some_time = len({*onsets, measure.beats}) > len(onsets) and all(tone.beats > 0 for tone in measure.tones)
-    if not (0 < measure.beats <= 400 and in_order and last_some_time):
+    are_inside = all(0 <= other.at < measure.beats for other in measure.alternatives)
+    if not (0 < measure.beats <= 400 and in_order and last_some_time and are_inside):
         raise ChordnetError("the chords and notes of each measure must follow one another within it")
 
 
@@ -169,6 +173,8 @@ def _measure(plain: Plain) -> Measure:
         not plain.get("unbarred"),
     )
     _check_times(measure)
+    if not all(0 <= voice < _MOST_VOICES for voice in measure.voices):
+        raise ChordnetError(f"voices are numbered from 0 to {_MOST_VOICES - 1}")
     return measure
 
 

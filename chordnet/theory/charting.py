@@ -12,7 +12,7 @@ from chordnet.theory.beat_grid import BeatGrid, beats_in_bar
 from chordnet.theory.chord import NO_CHORD, Chord
 from chordnet.theory.form_finding import folded
 from chordnet.theory.lead_sheet import LeadSheet
-from chordnet.theory.progression import Bar, Held, Metre, Progression, merged
+from chordnet.theory.progression import Bar, Held, Metre, Progression, check_size, check_tempo, merged
 
 _SURE_OF_PICKUP = 0.5
 _LONGEST_BEAT = 4.0  # Seconds.
@@ -50,7 +50,9 @@ def whole_bars(annotation: Annotation) -> list[TimedBar]:
     grid = annotation.grid
     if grid is None:
         raise ChordnetError("no beat could be found, so there are no bars; give the tempo with --bpm")
+    check_tempo(grid.tempo)
     period = 60 / grid.tempo
+    check_size(1 + int(max(annotation.end, grid.beats[-1]) / period / beats_in_bar(grid.metre)))
     grid = _through_pauses(grid, period)
     before = _evenly(0, grid.beats[0], period)
     times = [*before, *grid.beats[:-1], *_evenly(grid.beats[-1], max(annotation.end, grid.beats[-1]), period)]

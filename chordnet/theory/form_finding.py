@@ -59,9 +59,11 @@ def _returns(alike: np.ndarray, first: int, length: int) -> list[int]:
     """Return this start and those of its later returns, the closest first, such that none overlaps another."""
     starts = [first]
     candidates = first + length + np.flatnonzero(alike[first + length :] >= _ALIKE)
+    overlapping: set[int] = set()
     for candidate in candidates[np.argsort(-alike[candidates].round(1), kind="stable")].tolist():
-        if all(abs(candidate - start) >= length for start in starts):
+        if candidate not in overlapping:
             starts.append(candidate)
+            overlapping.update(range(candidate - length + 1, candidate + length))
     return sorted(starts)
 
 

@@ -10,6 +10,7 @@ import chordnet
 from chordnet.errors import ChordnetError
 
 RUN = 200_000  # Where a pattern backtracks over a run of this length, its test does not end.
+WRITTEN = '{"bars": [["C:maj"]], "sheet": {"measures": [{"metre": "4/4", "beats": 4, "changes": [{"at": 0, "chord": "C"}], %s}]}}'
 SHARPEST = """<score-partwise><part><measure><harmony><root><root-step>C</root-step><root-alter>999999999</root-alter></root>
 <kind>major</kind></harmony><note><rest/><duration>4</duration></note></measure></part></score-partwise>"""
 
@@ -37,6 +38,10 @@ def chords_of(sheet):
         ("a.txt", "| C | G |\ntempo: 1e308\n| C |", "between 4 and 1000"),
         ("a.txt", "| " + "C G " * 5000 + "|", "are bar lines missing"),
         ("a.abc", 'X:1\nK:C\n"C""^Fine"C8 | "^D.C. al Fine"D8 | C999999999 |', "bars are too long"),
+        ("a.json", '{"bars": [["C:maj"]], "notes": [[[1e30, 52, 55]]]}', "MIDI numbers"),
+        ("a.json", WRITTEN % '"voices": {"65536": []}', "voices are numbered"),
+        ("a.json", WRITTEN % '"alternatives": [{"at": 99, "chord": "A:min"}]', "within it"),
+        ("a.json", '{"segments": [{"start": 0, "end": 9e6, "chord": "C"}], "beats": [0, 0.1]}', "20,000 bars"),
         ("a.musicxml", SHARPEST, "sharps or flats"),
         ("a.txt", "notation: latin\n| Do | ſim |", "not a chord"),
         ("a.txt", f"| C | {'9' * 5000} |", "too long to be a chord"),
