@@ -32,6 +32,7 @@ class Size(NamedTuple):
 SIZES = {"small": Size(8, 10, 24), "usual": Size(32, 180, 96), "ten times": Size(320, 1800, 960)}
 JOBS = {
     "sample --bars {bars} -o out.mid": "write(sample(bars={bars}), 'out.mid')",
+    "sample -n {tunes}": "sample(n={tunes})",
     "fill gaps.txt": "fill('gaps.txt')",
     "score tune.txt": "score('tune.txt')",
     "substitutes tune.txt": "substitutes('tune.txt')",
@@ -97,7 +98,7 @@ def main() -> None:
             make_inputs(size, options.seed)
             rows = []
             for command, call in JOBS.items():
-                job = (command.format(bars=size.bars), call and call.format(bars=size.bars))
+                job = (command.format(**size._asdict()), call and call.format(**size._asdict()))
                 other = timed(*job, options.against) if options.against else {}
                 rows.append({name: job[0], **timed(*job), **{f"its {key}": value for key, value in other.items()}})
             print(f"\n{terminal.table(rows)}", flush=True)

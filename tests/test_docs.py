@@ -23,6 +23,10 @@ def test_examples_run_and_links_lead_somewhere(page, tmp_path, monkeypatch):
     (tmp_path / "melody.abc").write_text("X:1\nM:4/4\nL:1/4\nK:F\nFAcA|GBdB|CEGB|F4|]")
     (tmp_path / "tunes.txt").write_bytes(STARTER.read_bytes())
     chordnet.write(chordnet.read("Gm7 C7 | Fmaj7 | Am7 D7 | Gm7"), "tune.musicxml")
+    sounds.save(tmp_path / "rehearsal.m4a", sounds.cadence(32_000), 32_000, "aac", 64_000)
+    (tmp_path / "jig.abc").write_text("X:1\nM:6/8\nK:D\nDFA dAF|GBd g3|EAc ecA|d6|]\nw: Up with the lark in the dawn")
+    standard = "title: Late Train\n[A]\n| F6 | Gm7 C7 |\n[B]\n| Bbmaj7 | Am7 D7 | Gm7 C7 | F6 |"
+    chordnet.write([chordnet.read(standard), chordnet.read("C | G7")], "playlist.html")
     text, names = page.read_text("utf-8"), {}
     for language, block in re.findall(r"(?ms)^```(\w*)\n(.*?)^```", text):
         if language == "python":

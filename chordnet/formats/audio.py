@@ -144,10 +144,12 @@ def wav(samples: np.ndarray, rate: int) -> bytes:
     return buffer.getvalue()
 
 
-def _encoded(blocks: Iterable[np.ndarray], rate: int, container: str, codec: str, bit_rate: int) -> bytes:
+def _encoded(
+    blocks: Iterable[np.ndarray], rate: int, container: str, codec: str, bit_rate: int, **options: str
+) -> bytes:
     buffer = io.BytesIO()
     with av.open(buffer, "w", container) as file:
-        stream = file.add_stream(codec, rate, layout="mono")
+        stream = file.add_stream(codec, rate, layout="mono", options=options)
         assert isinstance(stream, av.AudioStream)
         stream.cctx.bit_rate = bit_rate
         written = 0
@@ -169,4 +171,5 @@ def encode(samples: np.ndarray, rate: int, container: str = "flac", codec: str =
 def as_mp3(path: Path, rate: int, bit_rate: int) -> bytes:
     """Return what ``read`` would as an MP3, without ever holding all the samples."""
     blocks = chain(_streamed(path, rate, Faults()), [np.zeros(1)])
-    return _encoded(filter(len, blocks), rate, "mp3", "libmp3lame", bit_rate)
+    # LAME's quick mode takes a third of the time, and is no further from the sound.
+    return _encoded(filter(len, blocks), rate, "mp3", "libmp3lame", bit_rate, compression_level="7")

@@ -22,7 +22,7 @@ STREAMS = ("chroma", "chm")
 class PitchProfiles(AudioFrontEnd):
     """A frame is [stream, 12]. Each stream has length 1 or, in silence, 0."""
 
-    chunk_frames = 600
+    chunk_frames = 150  # On the CPU, where such a chunk stays in the cache. A card takes four times as many.
     survives_half_precision = True
 
     def __init__(
@@ -51,6 +51,7 @@ class PitchProfiles(AudioFrontEnd):
     def forward(self, samples: Float[Tensor, "batch sample"]) -> Float[Tensor, "batch time stream 12"]:
         margin = math.ceil(self.cqt.reach / self.hop)
         precise = samples.to(working_type(samples))
-        scaled = in_chunks(self._scaled_by_level, precise, self.hop, self.chunk_frames, margin)
+        frames = self.chunk_frames if samples.is_cpu else 4 * self.chunk_frames
+        scaled = in_chunks(self._scaled_by_level, precise, self.hop, frames, margin)
         sounding = ~silent(scaled.norm(dim=-1).amax(-1))
         return (functional.normalize(scaled, dim=-1) * sounding[..., None, None]).to(samples.dtype)
