@@ -1,10 +1,9 @@
-"""Compare the samples of jazz, pop and folk with held-out tunes, look for near copies, and time them.
+"""Compare the samples of jazz, pop and folk with held-out tunes, and look for near copies.
 
 python scripts/check_styles.py DATA [--split validation]
 """
 
 import argparse
-import timeit
 from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
@@ -112,23 +111,6 @@ def compared(comparison: Comparison, corpus: Corpus, split: str) -> list[dict]:
     ]
 
 
-def speeds() -> list[dict]:
-    chart = "| Dm7 G7 | ? | ? A7 | Cmaj7 " * 8
-    (tune,) = chordnet.sample(form="aaba", seed=0)
-    jobs = {
-        "fill, 32 bars": lambda: chordnet.fill(chart),
-        "fill, 32 open bars": lambda: chordnet.fill("| ? " * 32, key="C"),
-        "fill --top, 32 bars": lambda: chordnet.likeliest(chart),
-        "score, 32 bars": lambda: chordnet.score(tune),
-        "substitutes, 32 bars": lambda: chordnet.substitutes(tune),
-        "1,000 samples of 16 bars": lambda: chordnet.sample(n=1000),
-        "1,000 samples in AABA": lambda: chordnet.sample(n=1000, form="aaba"),
-    }
-    return [
-        {"job": name, "ms": round(1000 * min(timeit.repeat(job, number=1, repeat=4)))} for name, job in jobs.items()
-    ]
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path, help="the folder of public sets")
@@ -136,7 +118,7 @@ def main() -> None:
     options = parser.parse_args()
     corpora = {name: open_corpus(name, options.data) for name in ("jazz", "pop", "folk")}
     rows = [row for comparison in COMPARISONS for row in compared(comparison, corpora[comparison.model], options.split)]
-    print(terminal.table(rows), terminal.table(speeds()), sep="\n\n")
+    print(terminal.table(rows))
 
 
 if __name__ == "__main__":

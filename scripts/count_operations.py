@@ -69,6 +69,8 @@ def engine_calls() -> list[dict]:
 
 def commands(folder: Path) -> list[dict]:
     jazz, crf, stacked = (chordnet.load(name, DEVICE) for name in ("jazz", "crf", "stacked"))
+    if stacked.device.type == "cpu":  # Cut the work into the pieces that a card would get.
+        stacked.front_end.chunk_frames *= 4
     sound = np.resize(synthetic_clip(0, 10, 11_025)[0], 240 * 11_025)
     (folder / "melody.abc").write_text(MELODY)
     tunes = infill.last_slots(jazz, read_corpus(STARTER).tunes[:2])
