@@ -40,13 +40,15 @@ def _in_every_key(chord: Chord, keys: list[Key]) -> list[str]:
     return [str(chord), *(str(other.spell(chord.transposed(other.tonic - own.tonic))) for other in others)]
 
 
-def _cells(bar: charting.TimedBar, annotation: Annotation, numbers: dict[Chord, int]) -> list[dict[str, Any]]:
+def _cells(
+    bar: charting.TimedBar, annotation: Annotation, intervals: np.ndarray, numbers: dict[Chord, int]
+) -> list[dict[str, Any]]:
     cells = []
     beat = 0
     for chord, run in groupby(bar.chords):
         beats = len(list(run))
         start, end = bar.times[beat], bar.times[beat + beats]
-        segment = annotation.segments[annotation.indices(np.array([min((start + end) / 2, annotation.end - 1e-6)]))[0]]
+        segment = annotation.segments[max(0, int(np.searchsorted(intervals[:, 0], (start + end) / 2, "right")) - 1)]
         sureness = 1 if segment.confidence is None else round(segment.confidence, 2)
         number = numbers.setdefault(chord, len(numbers))
         cells.append(
@@ -56,23 +58,49 @@ def _cells(bar: charting.TimedBar, annotation: Annotation, numbers: dict[Chord, 
     return cells
 
 
+def _bars_of(song: Annotation) -> list[charting.TimedBar]:
+    bars = charting.whole_bars(song)
+    return charting.timed_bars(song) if any(any(bar.chords) for bar in bars) else bars
+
+
+def _sections(bars: list[charting.TimedBar], song: Annotation, heading: str) -> dict[int, str]:
+    """Return the names by their first bars. Where there are several songs, the first name has the song's heading."""
+    sheet = charting.as_played(bars, song)
+    names = {section.first: section.name for section in sections_in(sheet.measures, sheet.has_pickup)}
+    return names | {0: f"{heading} {names.get(0, '')}".strip()} if heading else names
+
+
 def _song(annotation: Annotation) -> dict[str, Any]:
-    bars = charting.whole_bars(annotation)
-    if any(any(bar.chords) for bar in bars):
-        bars = charting.timed_bars(annotation)
-    sheet = charting.as_played(bars, annotation)
+    songs = annotation.songs or (annotation,)
+    by_song = [_bars_of(song) for song in songs]
+    bars: list[charting.TimedBar] = []
+    sections = {}
+    for number, (song, its_bars) in enumerate(zip(songs, by_song), 1):
+        heading = f"Song {number}:" if len(songs) > 1 else ""
+        sections |= {len(bars) + first: name for first, name in _sections(its_bars, song, heading).items()}
+        bars += its_bars
     key = annotation.key or Key()
     numbers: dict[Chord, int] = {}
     keys = [key, *(transposing.key_above(key, semitones) for semitones in range(1, 12))]
+    intervals = annotation.intervals
     return {
         "length": annotation.end,
-        "bars": [_cells(bar, annotation, numbers) for bar in bars],
+        "bars": [_cells(bar, annotation, intervals, numbers) for bar in bars],
         "beats": [round(time, 3) for bar in bars for time in bar.times[:-1]],
-        "hasPickup": sheet.has_pickup,
-        "sections": {section.first: section.name for section in sections_in(sheet.measures, sheet.has_pickup)},
+        "hasPickup": charting.as_played(by_song[0], songs[0]).has_pickup,
+        "sections": sections,
         "names": [_in_every_key(chord, keys) for chord in numbers],
         "keys": [str(other) if annotation.key else "no key" for other in keys],
     }
+
+
+def _facts(annotation: Annotation) -> str:
+    if len(annotation.songs) > 1:
+        facts = [f"in the longest of {len(annotation.songs)} songs"]
+    else:
+        (song,) = annotation.songs or (annotation,)
+        facts = [f"{song.metre}", f"{song.tempo:.0f} beats a minute"]
+    return " · ".join([*facts, f"A = {annotation.tuning:.0f} Hz"] if annotation.tuning else facts)
 
 
 def page(annotation: Annotation, mp3: bytes, features: np.ndarray) -> str:
@@ -81,11 +109,9 @@ def page(annotation: Annotation, mp3: bytes, features: np.ndarray) -> str:
     def part(name: str) -> str:
         return Path(__file__).with_name(name).read_text("utf-8")
 
-    facts = [f"{annotation.metre}", f"{annotation.tempo:.0f} beats a minute"]
-    facts += [f"A = {annotation.tuning:.0f} Hz"] if annotation.tuning else []
     return Template(part("report.html")).substitute(
         title=escape(annotation.title),
-        facts=" · ".join(facts),
+        facts=_facts(annotation),
         style=part("report.css"),
         script=part("report.js"),
         song=json.dumps(_song(annotation), separators=(",", ":")),

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from urllib.parse import unquote
@@ -158,12 +159,12 @@ def test_a_band_corrects_two_chords_and_sends_the_charts_to_the_app(run, rehears
     first, second = (chordnet.read(tmp_path / "app.html", number) for number in (1, 2))
     assert names(first) == names(chordnet.read(FIRST_SONG.replace("C#m", "C#7")))
     assert names(second) == names(chordnet.read(SECOND_SONG.replace("Fm", "F7")))
-    assert (first.title, first.style, first.tempo) == ("Voice 012 1", "Rock Pop", 132)
+    assert (first.title, first.composer, first.style, first.tempo) == ("Voice 012 1", "", "Rock Pop", 132)
 
 
 def test_every_output_keeps_the_songs_apart(run, rehearsal, tmp_path):
     (tmp_path / "band.wav").write_bytes(audio.wav(rehearsal, writing.RATE))
-    for name in ("heard.json", "band.abc", "band.mid"):
+    for name in ("heard.json", "band.abc", "band.mid", "band.html"):
         run("recognize", "band.wav", "-o", name)
     for number, chart in enumerate((FIRST_SONG, SECOND_SONG), 1):
         assert names(chordnet.read(tmp_path / "heard.json", number)) == names(chordnet.read(chart))
@@ -173,6 +174,8 @@ def test_every_output_keeps_the_songs_apart(run, rehearsal, tmp_path):
     ]
     last_bar = len(rehearsal) / writing.RATE - 2.8
     assert np.abs(np.array(onsets) - last_bar).min() < 0.1
+    headings = re.search(r'"sections":({.*?})', (tmp_path / "band.html").read_text())[1]
+    assert json.loads(headings) == {"0": "Song 1: A", "8": "A", "16": "Song 2: A", "24": "A"}
     assert "add -o DIR" in run("recognize", "band.wav", "--format", "abc", status=1)
 
 

@@ -83,7 +83,7 @@ def _encoded(sheet: LeadSheet) -> str:
     music = song.music
     for shorthand, cells in _SHORTHANDS.items():
         music = music.replace(cells, shorthand)
-    composer = _turned_round(_field(song.composer)) or "Unknown"
+    composer = _turned_round(_field(song.composer)) or reading.NO_COMPOSER
     names = [_field(song.title) or "Untitled", composer, "", _field(song.style), song.key]
     return "=".join([*names, "", _MARKER + _scrambled(music), "", song.tempo or "0", "0"])
 

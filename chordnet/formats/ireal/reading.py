@@ -26,6 +26,7 @@ _TOKEN = re.compile(
 SECTIONS = {"i": "Intro", "V": "Verse", "v": "Verse"}
 FERMATA = "hold"
 LAST_BAR = "END"
+NO_COMPOSER = "Unknown"
 
 
 class Song(NamedTuple):
@@ -209,7 +210,7 @@ def sheet_of(song: Song) -> LeadSheet:
     key = Key.parse(song.key) if re.fullmatch(r"[A-G][b#]?[-m]?", song.key) else None
     details = {
         "title": " ".join(song.title.split()),
-        "composer": song.composer,
+        "composer": "" if song.composer == NO_COMPOSER else song.composer,
         "style": song.style,
         **_player(chart.measures[0]),
     }
