@@ -74,7 +74,7 @@ def _song(annotation: Annotation) -> dict[str, Any]:
     songs = annotation.songs or (annotation,)
     by_song = [_bars_of(song) for song in songs]
     bars: list[charting.TimedBar] = []
-    sections = {}
+    sections: dict[int, str] = {}
     for number, (song, its_bars) in enumerate(zip(songs, by_song), 1):
         heading = f"Song {number}:" if len(songs) > 1 else ""
         sections |= {len(bars) + first: name for first, name in _sections(its_bars, song, heading).items()}
