@@ -130,8 +130,8 @@ def evaluate(model: ProgressionModel, corpus: Corpus, split: str | None = None, 
 
     ``chordnet.reading.read_corpus(path)`` gives a corpus.
     """
-    tunes, facts = _chosen([model], corpus, split)
-    return _figures(_by_extent(model, tunes, corpus.families, endings_only)) | facts
+    (figures,) = compare([model], corpus, split, endings_only)
+    return figures
 
 
 def _differences(own: dict[str, Scores], first: dict[str, Scores]) -> Figures:

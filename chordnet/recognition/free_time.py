@@ -32,7 +32,7 @@ class InTime(NamedTuple):
 def _heard_grid(notes: list[tones.Played], tracker: SongCrf, hints: Hints) -> BeatGrid | None:
     sound = tones.play(notes, max(note.end for note in notes) + _RINGING, tracker.rate)
     (scored,) = tracker.scored_each([tracker.hear(tones.normalised(sound), tracker.rate, tuning=440)])
-    hints.frames(scored.edges)  # This refuses a first downbeat that is past the end.
+    hints.check_inside(scored.edges[-1])
     return tracker.barred(scored, hints).grid
 
 

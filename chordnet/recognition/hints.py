@@ -51,16 +51,20 @@ class Hints:
     def has_extent(self) -> bool:
         return self.start is not None or self.end is not None
 
+    def check_inside(self, seconds: float) -> None:
+        """Refuse a start or a first downbeat that a recording of this length does not reach."""
+        if self.start and self.start >= seconds:
+            raise ChordnetError(f"the start is at {self.start:g} s, but the recording ends at {seconds:.1f} s")
+        if self.downbeat is not None and self.downbeat >= seconds:
+            raise ChordnetError(
+                f"the first downbeat is at {self.downbeat:g} s, but the recording ends at {seconds:.1f} s"
+            )
+
     def frames(self, edges: np.ndarray) -> range:
         """Return the frames from the start to the end, and at least one."""
+        self.check_inside(edges[-1])
         start = self.start or 0
         end = math.inf if self.end is None else self.end
-        if start and start >= edges[-1]:
-            raise ChordnetError(f"the start is at {start:g} s, but the recording ends at {edges[-1]:.1f} s")
-        if self.downbeat is not None and self.downbeat >= edges[-1]:
-            raise ChordnetError(
-                f"the first downbeat is at {self.downbeat:g} s, but the recording ends at {edges[-1]:.1f} s"
-            )
         if self.downbeat is not None and not start <= self.downbeat < end:
             raise ChordnetError("the first downbeat must be between the start and the end")
         first = max(0, int(np.searchsorted(edges[:-1], start, "right")) - 1)

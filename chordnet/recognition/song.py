@@ -31,7 +31,6 @@ from chordnet.theory.beat_grid import BeatGrid, beats_in_bar
 from chordnet.theory.progression import Metre
 
 _ROWS_ON_A_CARD = 64
-_CLEAR_BEAT = 1.0  # In log-odds.
 _FRAMES_IN_FREE_SPAN = 2  # Where there is no beat, chords may change so often.
 
 
@@ -51,7 +50,7 @@ class Scored(NamedTuple):
     def stretches(self) -> list[range]:
         """Return the frames from each pause to the next."""
         has_chord = self.chords[:, -1].numpy() < 0.5
-        has_beat = self.pulse[:, 0].view(-1, TICKS).amax(1).numpy() > _CLEAR_BEAT
+        has_beat = self.pulse[:, 0].view(-1, TICKS).amax(1).numpy() > tracking.CLEAR_BEAT
         cuts = takes.cuts(has_chord, has_beat, bands.HOP / bands.RATE)
         return [range(first, stop) for first, stop in pairwise([0, *cuts, len(has_chord)])]
 

@@ -14,6 +14,7 @@ from chordnet.recognition.frontends.onsets import TICK_RATE, TICKS
 from chordnet.recognition.hints import Hints
 from chordnet.recognition.spans import averaged
 
+CLEAR_BEAT = 1.0  # The log-odds above which a beat shows that there is music.
 _SLOWEST, _FASTEST = 45, 225  # Beats a minute.
 _USUAL_TEMPO = 115
 # These are set by judgement. Values to either side did no better on the validation clips.
@@ -87,7 +88,7 @@ def pulses(
 
     end = float(edges[-1])
     of_beat = odds[:, 0].numpy()
-    music = np.concatenate([edges[:-1][triads[:, -1].numpy() < 0.5], np.flatnonzero(of_beat > 1) / TICK_RATE])
+    music = np.concatenate([edges[:-1][triads[:, -1].numpy() < 0.5], np.flatnonzero(of_beat > CLEAR_BEAT) / TICK_RATE])
     if not len(music):
         return []
     ways = []

@@ -25,7 +25,7 @@ class EarFilter(nn.Module):
         self.register_buffer("taps", taps, persistent=False)
 
     def forward(self, samples: Float[Tensor, "batch sample"]) -> Float[Tensor, "batch sample"]:
-        """Convolve by overlap-save. Many short transforms stay in the cache, and take a fifth of the time of one."""
+        """Convolve by overlap-save. Many short transforms stay in the cache, where one long one does not."""
         length = samples.shape[-1]
         overlap = len(self.taps) - 1
         size = 8 << overlap.bit_length()
